@@ -1,0 +1,31 @@
+"""LungCAD: find, outline, measure and score lung nodules in chest CT.
+
+import LungCADLib
+
+findings = LungCADLib.analyze("ct-folder", "results")
+for nodule in findings.nodules:
+    print(nodule.id, nodule.whole.mean_diameter_mm, findings.malignancy(nodule))
+"""
+
+import importlib
+from typing import Any
+
+from LungCADLib.errors import LungCADError
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that Slicer and `lungcad --help` never wait for torch.
+_HOMES = {
+    "analyze": "jobs.analysis",
+    "demo": "jobs.analysis",
+    "measure": "jobs.analysis",
+    "train": "jobs.training",
+    "load": "storage.results",
+}
+__all__ = ["LungCADError", *_HOMES]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'LungCADLib' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"LungCADLib.{_HOMES[name]}"), name)

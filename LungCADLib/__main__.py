@@ -1,0 +1,3 @@
+from LungCADLib.cli.main import main
+
+main()

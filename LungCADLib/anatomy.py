@@ -1,0 +1,83 @@
+"""The lungs of a scan, and which lobe a point is likely to lie in."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from LungCADLib.scans.geometry import Array, Grid, Point, Volume, bounding_region
+
+RIGHT, LEFT = 1, 2
+
+# The usual course of the fissures, as shares of a lung's height (from its base) and depth (from
+# its front). Fissures are not traced in the image, so near one the estimate may be wrong.
+OBLIQUE_FISSURE_HEIGHTS = (0.0, 0.15, 0.5, 0.7, 0.8)
+OBLIQUE_FISSURE_DEPTHS = (0.15, 0.25, 0.55, 0.78, 1.05)
+HORIZONTAL_FISSURE_HEIGHT = 0.5
+
+
+class Lobe(StrEnum):
+    RIGHT_UPPER = "RUL"
+    RIGHT_MIDDLE = "RML"
+    RIGHT_LOWER = "RLL"
+    LEFT_UPPER = "LUL"
+    LEFT_LOWER = "LLL"
+
+    @property
+    def side(self) -> str:
+        return self.name.lower().split("_")[0]
+
+    @property
+    def level(self) -> str:
+        return self.name.lower().split("_")[1]
+
+    @property
+    def words(self) -> str:
+        return f"{self.side} {self.level} lobe"
+
+
+@dataclass(frozen=True)
+class Lungs:
+    """Both lungs, with their vessels and any lesion on the pleura.
+
+    Attributes:
+        labels: 0, `RIGHT` or `LEFT` on an upright grid.
+        cut_off: The parts ("apices", "bases", "sides") that run out of the scan.
+    """
+
+    labels: Volume
+    cut_off: tuple[str, ...] = ()
+
+    @cached_property
+    def mask(self) -> Volume:
+        return Volume(self.labels.values > 0, self.labels.grid)
+
+    def bounds_lps_mm(self, label: int | None = None) -> tuple[Array, Array]:
+        mask = self.mask.values if label is None else self.labels.values == label
+        return self.labels.grid.cropped(bounding_region(mask)).bounds_lps_mm()
+
+    def touches(self, low_lps_mm: Array, high_lps_mm: Array) -> bool:
+        """Whether a box overlaps the lungs at all."""
+        box = Grid.covering(low_lps_mm, high_lps_mm, self.labels.grid.spacing_mm[0])
+        return bool(self.mask.resampled(box, outside=0).values.any())
+
+    def lobe_at(self, point_lps_mm: Point) -> Lobe:
+        """Estimate a lobe from the point's place within the nearest lung."""
+        voxels, labels = self._occupied
+        offsets = voxels - self.labels.grid.to_kji(point_lps_mm).astype(np.float32)
+        label = labels[np.einsum("ij,ij->i", offsets, offsets).argmin()]
+        low, high = self.bounds_lps_mm(label)
+        _, depth, height = (point_lps_mm - low) / np.maximum(high - low, 1)
+        is_lower = depth > np.interp(height, OBLIQUE_FISSURE_HEIGHTS, OBLIQUE_FISSURE_DEPTHS)
+        if label == LEFT:
+            return Lobe.LEFT_LOWER if is_lower else Lobe.LEFT_UPPER
+        if is_lower:
+            return Lobe.RIGHT_LOWER
+        return Lobe.RIGHT_MIDDLE if height < HORIZONTAL_FISSURE_HEIGHT else Lobe.RIGHT_UPPER
+
+    @cached_property
+    def _occupied(self) -> tuple[Array, Array]:
+        return np.argwhere(self.mask.values).astype(np.float32), self.labels.values[
+            self.mask.values
+        ]

@@ -1,0 +1,1 @@
+"""The command line. It only parses, calls `jobs` and prints."""

@@ -1,0 +1,121 @@
+"""The `lungcad` command. Heavy imports wait inside the commands, to keep `--help` quick."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+import LungCADLib
+from LungCADLib.cli import options
+from LungCADLib.errors import explain
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(LungCADLib.__version__, prog_name="LungCAD")
+def lungcad() -> None:
+    """Find, outline, measure and score lung nodules in chest CT.
+
+    SCAN is a DICOM folder, zip or file, or a NIfTI, NRRD or MetaImage file.
+    """
+
+
+@lungcad.command()
+@click.option(
+    "-o", "--output", type=options.PATH, metavar="DIR", help="Also write a results folder."
+)
+@options.models
+def demo(**arguments: Any) -> None:
+    """Analyse a generated chest with spheres of 16, 9 and 6 mm."""
+    from LungCADLib.cli.terminal import print_findings, progress_bar
+
+    with progress_bar() as on_progress:
+        findings = LungCADLib.demo(**arguments, on_progress=on_progress)
+    print_findings(findings)
+
+
+@lungcad.command()
+@click.argument("scan", type=options.PATH)
+@options.output
+@options.min_score
+@click.option("--no-lung-filter", is_flag=True, help="Search the whole volume, for crops.")
+@options.thorough
+@options.date
+@options.series
+@options.models
+def analyze(no_lung_filter: bool, **arguments: Any) -> None:
+    """Find, outline, measure and score the nodules of SCAN."""
+    from LungCADLib.cli.terminal import print_findings, progress_bar
+
+    with progress_bar() as on_progress:
+        findings = LungCADLib.analyze(
+            **arguments, lung_filter=not no_lung_filter, on_progress=on_progress
+        )
+    print_findings(findings)
+
+
+@lungcad.command()
+@click.argument("scan", type=options.PATH)
+@click.option(
+    "--points", type=options.PATH, required=True, metavar="CSV", help="Columns x, y, z (LPS mm)."
+)
+@options.output
+@options.date
+@options.series
+@options.models
+def measure(**arguments: Any) -> None:
+    """Outline, measure and score the nodule at each point."""
+    from LungCADLib.cli.terminal import print_findings
+
+    print_findings(LungCADLib.measure(**arguments))
+
+
+@lungcad.command()
+@click.argument("data", type=options.PATH)
+@options.output
+@click.option("--recipe", default="compact", show_default=True, help="Model sizes and schedules.")
+@click.option(
+    "--only", multiple=True, metavar="STAGE", help="outliner, rater, detector or validation."
+)
+def train(data: Path, output: Path, recipe: str, only: tuple[str, ...]) -> None:
+    """Train and validate the models on DATA. Run it again to resume."""
+    from LungCADLib.cli.terminal import progress_bar, say
+    from LungCADLib.training.run import STAGES
+
+    with progress_bar() as on_progress:
+        LungCADLib.train(
+            data, output, recipe=recipe, stages=only or STAGES, on_progress=on_progress
+        )
+    say(f"The models and their cards are in {output}. Use them with --models.")
+
+
+@lungcad.command(hidden=True)
+@options.models
+def worker(models: Path | None) -> None:
+    """Serve the Slicer panel over standard input and output."""
+    from LungCADLib.worker.server import serve
+
+    serve(models)
+
+
+def main() -> None:
+    """Run a command. Any failure is one line on standard error and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        sys.exit(lungcad.main(prog_name="lungcad", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("Interrupted.", 130)
+    except Exception as error:
+        _fail(explain(error), 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"lungcad: {' '.join(message.split())}", err=True)
+    sys.exit(status)

@@ -1,0 +1,68 @@
+"""Progress bars and tables."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from LungCADLib import wording
+from LungCADLib.findings import Findings
+from LungCADLib.progress import OnProgress
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress]:
+    """On a terminal, a bar on standard error that leaves nothing behind."""
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+    console = Console(stderr=True)
+    with Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    ) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield lambda stage, fraction: bar.update(task, description=stage, completed=fraction)
+
+
+def say(text: str) -> None:
+    _console().print(text, soft_wrap=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in header:
+        table.add_column(title.replace(" (", "\n("), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    _console().print(table)
+
+
+def print_findings(findings: Findings) -> None:
+    say(wording.scan_result(findings))
+    if findings.nodules:
+        print_table(
+            [column.title for column in wording.COLUMNS],
+            (
+                [column.cell(findings, nodule).text for column in wording.COLUMNS]
+                for nodule in findings.nodules
+            ),
+        )
+        for caveat in dict.fromkeys(filter(None, map(wording.score_caveat, findings.nodules))):
+            say(caveat)
+        say(wording.SCORE_BASIS)
+    for warning in findings.warnings:
+        say(f"Warning: {warning}")
+    say(wording.RESEARCH_USE)
+
+
+def _console() -> Console:
+    # Users' text stays text, and a table that is piped is not folded to 80 columns.
+    return Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 240
+    )

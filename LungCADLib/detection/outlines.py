@@ -1,0 +1,82 @@
+"""Outline a lesion from a rough box."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from LungCADLib.detection.boxes import Candidate
+from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
+from LungCADLib.findings import Nodule
+from LungCADLib.measuring.measurement import measure
+from LungCADLib.measuring.outline import ALL_NEIGHBOURS, Outline
+from LungCADLib.networks.runtime import Predictor
+from LungCADLib.scans.geometry import Array, Volume, bounding_region
+
+MAX_ZOOMS = 4
+MAX_LESION_MM = 250.0
+FLIPS = ((), (0, 1, 2))
+OUTSIDE_LOGIT = -4.0
+REACH_VOXELS = 7  # how far from the given point an outline may begin
+
+
+def outline_candidate(candidate: Candidate, hu: Volume, outliners: Sequence[Predictor]) -> Nodule:
+    """Outline and measure the lesion at a candidate's centre.
+
+    The patch is centred and zoomed on each attempt's result until it settles. So a lesion larger
+    than its box is outlined whole, and the result hardly depends on the box.
+    """
+    anchor = center = np.array(candidate.center_lps_mm)
+    spacing_mm = patch_spacing_mm(max(candidate.size_mm))
+    for attempt in range(MAX_ZOOMS):
+        grid = patch_grid(center, spacing_mm)
+        logits = predict_with_flips(outliners, hu.resampled(grid).values)
+        logits[~hu.grid.contains(grid.to_lps(np.moveaxis(np.indices(grid.shape), 0, -1)))] = (
+            OUTSIDE_LOGIT
+        )
+        inside = _component_near(logits > 0, grid.to_kji(anchor))
+        if inside is None and attempt:
+            break
+        is_uncertain = inside is None
+        if inside is None:
+            logits = _likeliest_spot(logits, grid.to_kji(anchor))
+            inside = logits > 0
+        alone = np.where(inside | (logits <= 0), logits, OUTSIDE_LOGIT)
+        field = Volume(alone, grid).cropped(bounding_region(inside, margin=2))
+        box = grid.cropped(bounding_region(inside))
+        is_cut = np.count_nonzero(inside) > np.count_nonzero(inside[1:-1, 1:-1, 1:-1])
+        size_mm = min(max(box.shape) * spacing_mm * (1.2 if is_cut else 1), MAX_LESION_MM)
+        zoom = patch_spacing_mm(size_mm) / spacing_mm
+        if np.linalg.norm(box.center_lps_mm - center) < 1.5 * spacing_mm and 0.87 < zoom < 1.15:
+            break
+        center, spacing_mm = box.center_lps_mm, spacing_mm * zoom
+    outline = Outline.from_field(field, hu.grid)
+    if outline is None:  # thinner than the sampling
+        whole = measure(Outline.of_voxel_at(candidate.center_lps_mm, hu.grid), hu)
+        return Nodule(whole, candidate.score, outline_uncertain=True)
+    return Nodule(measure(outline, hu, field), candidate.score, outline_uncertain=is_uncertain)
+
+
+def predict_with_flips(outliners: Sequence[Predictor], patch: Array) -> Array:
+    batch = np.array([np.flip(patch, flip) for flip in FLIPS])
+    outputs = np.mean([outliner(batch) for outliner in outliners], axis=0)
+    return np.mean(
+        [np.flip(output, flip) for output, flip in zip(outputs, FLIPS, strict=True)], axis=0
+    )
+
+
+def _component_near(mask: Array, anchor_kji: Array) -> Array | None:
+    if not mask.any():
+        return None
+    distances = np.linalg.norm(np.argwhere(mask) - anchor_kji, axis=1)
+    if distances.min() > REACH_VOXELS:
+        return None
+    labels, _ = ndimage.label(mask, ALL_NEIGHBOURS)
+    return labels == labels[mask][distances.argmin()]
+
+
+def _likeliest_spot(logits: Array, anchor_kji: Array) -> Array:
+    """Logits lowered until something shows by the anchor, to give the reader a start."""
+    distances = np.linalg.norm(np.moveaxis(np.indices(logits.shape), 0, -1) - anchor_kji, axis=-1)
+    nearby = logits - np.maximum(distances - REACH_VOXELS / 2, 0)
+    return (nearby - nearby.max() + 1.5).astype(np.float32)

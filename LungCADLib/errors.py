@@ -1,0 +1,32 @@
+"""Failures that a user can act on. Only the command line and the panel turn them into messages."""
+
+
+class LungCADError(Exception):
+    """A failure whose message names the cause, in one line."""
+
+
+class ScanError(LungCADError):
+    """The scan cannot be read, or analysing it would give a wrong result."""
+
+
+class ModelError(LungCADError):
+    """A model folder is missing, damaged or made for another version."""
+
+
+class ResultsError(LungCADError):
+    """Stored results cannot be read, cannot be written, or belong to another scan."""
+
+
+class TableError(LungCADError):
+    """A table lacks a column or holds a value that cannot be understood."""
+
+
+def explain(error: Exception) -> str:
+    """Any failure as a sentence for the user."""
+    if isinstance(error, LungCADError):
+        return str(error)
+    if isinstance(error, MemoryError) or "allocate memory" in str(error):
+        return "There is not enough memory for this. Close other programs, or crop the scan."
+    if isinstance(error, OSError):
+        return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    return f"Unexpected failure ({type(error).__name__}: {error}). Please report it."

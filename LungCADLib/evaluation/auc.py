@@ -1,0 +1,66 @@
+"""The area under a ROC curve, and tests between two areas."""
+
+import numpy as np
+from scipy import stats
+
+from LungCADLib.scans.geometry import Array
+
+
+class WeightedAuc:
+    """The AUC of fixed scores under many weightings of their rows. Ties count half."""
+
+    def __init__(self, labels: Array, scores: Array) -> None:
+        negatives = np.flatnonzero(~labels)
+        self._negatives = negatives[np.argsort(scores[negatives], kind="stable")]
+        self._positives = np.flatnonzero(labels)
+        self._below, self._up_to = (
+            np.searchsorted(scores[self._negatives], scores[self._positives], side)
+            for side in ("left", "right")
+        )
+
+    def __call__(self, weights: Array) -> Array:
+        """`weights` is (weightings, rows)."""
+        passed = np.zeros((len(weights), len(self._negatives) + 1), weights.dtype)
+        np.cumsum(weights.take(self._negatives, axis=1), axis=1, out=passed[:, 1:])
+        positive = weights[:, self._positives].astype(float)
+        beaten = (passed[:, self._below] + passed[:, self._up_to]) / 2
+        return (positive * beaten).sum(axis=1) / (positive.sum(axis=1) * passed[:, -1])
+
+
+def auc(labels: Array, scores: Array) -> float:
+    return float(WeightedAuc(labels, scores)(np.ones((1, len(labels))))[0])
+
+
+def delong_p(labels: Array, first: Array, second: Array) -> float | None:
+    """DeLong's two-sided test of two scores on the same rows; None with under two of a class."""
+    if min(labels.sum(), (~labels).sum()) < 2:
+        return None
+    variance = 0.0
+    for members in (labels, ~labels):
+        # A row's rank among all, less its rank in its class, counts the other class below it.
+        below = [
+            (stats.rankdata(scores)[members] - stats.rankdata(scores[members])) / (~members).sum()
+            for scores in (first, second)
+        ]
+        variance += np.var(below[0] - below[1], ddof=1) / members.sum()
+    difference = auc(labels, first) - auc(labels, second)
+    if variance == 0:
+        return float(difference == 0)
+    return float(2 * stats.norm.sf(abs(difference) / np.sqrt(variance)))
+
+
+def welch_p(first: Array, second: Array) -> float | None:
+    """The ensemble paper's one-sided Welch test that bootstrapped AUCs `first` exceed `second`.
+
+    It takes each resample for an observation, so it shrinks without limit as resamples are added.
+    """
+    defined = np.isfinite(first) & np.isfinite(second)
+    if defined.sum() < 2 or np.ptp(first[defined]) == np.ptp(second[defined]) == 0:
+        return None
+    moments = [
+        (one[defined].mean(), one[defined].std(ddof=1), defined.sum()) for one in (first, second)
+    ]
+    test = stats.ttest_ind_from_stats(
+        *moments[0], *moments[1], equal_var=False, alternative="greater"
+    )
+    return float(test.pvalue)

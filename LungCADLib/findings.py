@@ -1,0 +1,288 @@
+"""The data model that everything shares. It is immutable: an edit makes new findings."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+
+from LungCADLib.anatomy import Lobe, Lungs
+from LungCADLib.measuring.measurement import Measurement, solid_core
+from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Point, Volume
+from LungCADLib.scans.scan import Scan, Source
+
+MIN_NODULE_MM = 3.0
+MASS_ABOVE_MM = 30.0
+UNNUMBERED = 0
+
+
+class NoduleType(StrEnum):
+    SOLID = "solid"
+    PART_SOLID = "part-solid"
+    NON_SOLID = "non-solid"
+
+
+class Review(StrEnum):
+    UNREVIEWED = "unreviewed"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+
+
+class Origin(StrEnum):
+    AUTOMATIC = "automatic"
+    EDITED = "edited"
+    READER_ADDED = "reader-added"
+    LISTED = "listed"  # measured at a point from a table
+
+
+class BenignFeature(StrEnum):
+    CALCIFICATION = "benign calcification"
+    FAT = "fat"
+
+
+class Status(StrEnum):
+    """Whether the scan has been searched. Nodules that a reader points at leave it unsearched."""
+
+    NOT_ANALYSED = "not analysed"
+    FAILED = "failed"
+    COMPLETE = "complete"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the models make of one outline.
+
+    Attributes:
+        malignancy: The chance of cancer, calibrated to a screening population.
+        suspicion, spiculation: The ratings, from 1 to 5, that LIDC's radiologists would give.
+    """
+
+    malignancy: float
+    suspicion: float
+    spiculation: float
+    type: NoduleType
+    lobe: Lobe | None
+
+
+@dataclass(frozen=True)
+class ReaderInput:
+    """What the reader has said of a nodule. It outranks the models."""
+
+    type: NoduleType | None = None
+    lobe: Lobe | None = None
+    spiculated: bool | None = None
+    benign_feature: BenignFeature | None = None
+    note: str = ""
+
+
+def new_tracking_uid() -> str:
+    return f"2.25.{uuid.uuid4().int}"
+
+
+@dataclass(frozen=True)
+class Nodule:
+    """One finding.
+
+    Attributes:
+        id: The number that the reader sees. Once given it never changes and is never reused.
+        assessment: None from a change of the outline until the models have seen the new one.
+        core: The solid core. Read it through `solid_core`, which heeds the type.
+        outline_uncertain: The outliner saw no lesion, and drew only its likeliest spot.
+        segmented_lobe: The lobe according to a lobe segmentation, where there was one.
+    """
+
+    whole: Measurement
+    detection_score: float
+    id: int = UNNUMBERED
+    tracking_uid: str = field(default_factory=new_tracking_uid)
+    assessment: Assessment | None = None
+    core: Measurement | None = None
+    core_edited: bool = False
+    outline_uncertain: bool = False
+    segmented_lobe: Lobe | None = None
+    review: Review = Review.UNREVIEWED
+    origin: Origin = Origin.AUTOMATIC
+    reader: ReaderInput = ReaderInput()
+
+    @property
+    def center_lps_mm(self) -> Point:
+        return self.whole.outline.center_lps_mm
+
+    @property
+    def type(self) -> NoduleType | None:
+        return self.reader.type or (self.assessment.type if self.assessment else None)
+
+    @property
+    def lobe(self) -> Lobe | None:
+        estimate = self.assessment.lobe if self.assessment else None
+        return self.reader.lobe or self.segmented_lobe or estimate
+
+    @property
+    def lobe_is_estimated(self) -> bool:
+        return not (self.reader.lobe or self.segmented_lobe)
+
+    @property
+    def solid_core(self) -> Measurement | None:
+        return self.core if self.type in (NoduleType.PART_SOLID, None) else None
+
+    @property
+    def is_mass(self) -> bool:
+        """Larger than anything that the malignancy model was trained on."""
+        return round(self.whole.long_axis_mm, 1) > MASS_ABOVE_MM
+
+    @property
+    def is_touched(self) -> bool:
+        """Whether it holds any of the reader's work."""
+        by_hand = self.origin in (Origin.EDITED, Origin.READER_ADDED)
+        return by_hand or self.review is not Review.UNREVIEWED or self.reader != ReaderInput()
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it stays, whatever the detector says of it."""
+        return self.is_touched or self.origin is Origin.LISTED
+
+    def overlaps(self, other: "Nodule") -> bool:
+        return self.whole.outline.shared_voxels(other.whole.outline) > 0
+
+    def with_core_if_needed(self, hu: Volume) -> "Nodule":
+        if self.type is NoduleType.PART_SOLID and self.core is None:
+            return replace(self, core=solid_core(self.whole.outline, hu))
+        return self
+
+
+@dataclass(frozen=True)
+class PendingPoint:
+    """A reader's click that is still to be outlined; with `moves`, that nodule's new place."""
+
+    lps_mm: Point
+    moves: int | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that is known of one scan.
+
+    Attributes:
+        all_nodules: Every numbered nodule, rejected and hidden ones included.
+        weaker: Candidates that have never been shown, and so have no number yet.
+        min_score: The detection score from which an untouched nodule is shown.
+        models: The version of each model that took part.
+        failure: Why the last analysis failed, if it did.
+    """
+
+    source: Source
+    pixel_hash: str
+    status: Status = Status.NOT_ANALYSED
+    failure: str = ""
+    lungs: Lungs | None = None
+    all_nodules: tuple[Nodule, ...] = ()
+    weaker: tuple[Nodule, ...] = ()
+    pending_points: tuple[PendingPoint, ...] = ()
+    min_score: float = 0.0
+    next_id: int = 1
+    models: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def shown(self) -> list[Nodule]:
+        """What the reader sees, by rank, with the rejected last."""
+        return ranked(
+            nodule
+            for nodule in self.all_nodules
+            if nodule.is_pinned or nodule.detection_score >= self.min_score
+        )
+
+    @cached_property
+    def nodules(self) -> list[Nodule]:
+        """What is reported, by rank."""
+        return [nodule for nodule in self.shown if nodule.review is not Review.REJECTED]
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = list(self.source.warnings)
+        if self.lungs and self.lungs.cut_off:
+            parts = " and ".join(self.lungs.cut_off)
+            warnings.append(f"The lung {parts} are cut off: nodules there cannot be excluded.")
+        if self.status is Status.COMPLETE and not self.lungs:
+            warnings.append(
+                "The lung filter was off: coverage was not checked, nor lobes estimated."
+            )
+        for nodule in self.nodules:
+            if nodule.outline_uncertain and nodule.review is Review.UNREVIEWED:
+                warnings.append(
+                    f"Nodule {nodule.id}: no clear lesion was seen here. Check its outline."
+                )
+            elif nodule.whole.too_small_to_measure:
+                warnings.append(f"Nodule {nodule.id} has too few voxels to measure.")
+        return warnings
+
+    @property
+    def covers_the_lungs(self) -> bool:
+        """Whether whole lungs were searched: only then can an exam be called negative."""
+        return self.status is Status.COMPLETE and self.lungs is not None and not self.lungs.cut_off
+
+    @property
+    def holds_readers_work(self) -> bool:
+        """Whether anything would be lost that running a command again cannot bring back."""
+        return bool(self.pending_points) or any(nodule.is_touched for nodule in self.all_nodules)
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The scan's upright grid, of which every outline's is a crop."""
+        return self.source.grid.turned_towards(AXIAL_AXES)
+
+    def is_of(self, scan: Scan) -> bool:
+        return self.pixel_hash == scan.pixel_hash and self.grid.matches(
+            scan.hu.grid, tolerance_mm=0.2
+        )
+
+    @cached_property
+    def ranks(self) -> dict[int, int]:
+        return {nodule.id: rank for rank, nodule in enumerate(self.shown, 1)}
+
+    def nodule(self, nodule_id: int) -> Nodule:
+        return self.by_id[nodule_id]
+
+    @cached_property
+    def by_id(self) -> dict[int, Nodule]:
+        return {nodule.id: nodule for nodule in self.all_nodules}
+
+    def malignancy(self, nodule: Nodule) -> float | None:
+        """A nodule's score; None while it is being recomputed.
+
+        The model's output for a mass is no probability. It is lifted to the scan's highest, so that
+        sorting by this number can never bury one.
+        """
+        if nodule.assessment is None:
+            return None
+        rivals = [nodule, *self.nodules] if nodule.is_mass else [nodule]
+        return max(rival.assessment.malignancy for rival in rivals if rival.assessment)
+
+    def with_nodules(self, nodules: Iterable[Nodule]) -> "Findings":
+        """Replace nodules by id, and add those without one under the next numbers."""
+        by_id, next_id = dict(self.by_id), self.next_id
+        for nodule in nodules:
+            numbered = nodule if nodule.id != UNNUMBERED else replace(nodule, id=next_id)
+            by_id[numbered.id] = numbered
+            next_id = max(next_id, numbered.id + 1)
+        return replace(
+            self, all_nodules=tuple(by_id[key] for key in sorted(by_id)), next_id=next_id
+        )
+
+    def with_min_score(self, min_score: float) -> "Findings":
+        """Show candidates from this detection score, numbering those seen for the first time."""
+        revealed = ranked(nodule for nodule in self.weaker if nodule.detection_score >= min_score)
+        weaker = tuple(nodule for nodule in self.weaker if nodule.detection_score < min_score)
+        return replace(self, weaker=weaker, min_score=min_score).with_nodules(revealed)
+
+
+def ranked(nodules: Iterable[Nodule]) -> list[Nodule]:
+    """Masses, then the unscored, then by falling malignancy; the rejected come last."""
+    return sorted(
+        nodules,
+        key=lambda nodule: (
+            nodule.review is Review.REJECTED,
+            not nodule.is_mass,
+            -(nodule.assessment.malignancy if nodule.assessment else 1),
+            nodule.id,
+        ),
+    )

@@ -1,0 +1,148 @@
+"""Analyse or measure one scan."""
+
+import contextlib
+import datetime
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from LungCADLib.detection.lungs import segment_lungs
+from LungCADLib.editing import keeping_readers_work
+from LungCADLib.errors import LungCADError, ResultsError, ScanError, TableError
+from LungCADLib.findings import Findings
+from LungCADLib.models import Models
+from LungCADLib.phantom import chest_phantom
+from LungCADLib.pipeline import analyze_scan, measure_points, with_missing_scores
+from LungCADLib.progress import OnProgress, unreported
+from LungCADLib.scans.geometry import Point, as_point
+from LungCADLib.scans.reading import read_scan
+from LungCADLib.scans.scan import Scan
+from LungCADLib.storage.results import Stored, has_exports, read_results_if_any, write_results
+from LungCADLib.tables import read_table
+
+MAX_POINTS = 10_000
+
+ModelsLike = Models | str | Path | None
+
+
+def analyze(
+    scan: str | Path | Scan,
+    output: str | Path | None = None,
+    *,
+    min_score: float | None = None,
+    lung_filter: bool = True,
+    thorough: bool = False,
+    date: datetime.date | None = None,
+    series: str | None = None,
+    models: ModelsLike = None,
+    on_progress: OnProgress = unreported,
+) -> Findings:
+    """Find, outline, measure and score the nodules of a chest CT.
+
+    Args:
+        scan: A DICOM folder, zip or file, or a NIfTI, NRRD or MetaImage file.
+        output: A results folder to write. If it holds this scan's results, the reader's work and
+            the nodules' numbers are kept.
+        min_score: The detection threshold, from 0 to 1, in place of the models' own.
+        lung_filter: False searches the whole volume, for crops.
+        thorough: Search in all eight mirror images, and with every detector.
+        date: The date of a scan that records none.
+        series: The number or UID of the DICOM series to take.
+        models: A site's model folder, or models already loaded.
+
+    Raises:
+        LungCADError: The scan, the models or the output folder cannot be used.
+    """
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise LungCADError(f"The minimum score must lie between 0 and 1, not {min_score}.")
+    on_progress("Reading the scan", 0.0)
+    scan = _opened(scan, series, date)
+    earlier = _replaceable_results(output, scan, keeps_readers_work=True)
+    on_progress("Finding the lungs", 0.1)
+    lungs = segment_lungs(scan.hu) if lung_filter else None
+    models = loaded(models)
+    findings = analyze_scan(
+        scan, lungs, models, min_score=min_score, thorough=thorough, on_progress=on_progress
+    )
+    if earlier and earlier.findings.is_of(scan):
+        findings = with_missing_scores(
+            keeping_readers_work(earlier.findings, findings), scan, models
+        )
+    return _saved(findings, output, earlier)
+
+
+def measure(
+    scan: str | Path | Scan,
+    points: str | Path | Sequence[Sequence[float]],
+    output: str | Path | None = None,
+    *,
+    date: datetime.date | None = None,
+    series: str | None = None,
+    models: ModelsLike = None,
+) -> Findings:
+    """Outline, measure and score the nodule at each point, on any CT or crop.
+
+    Args:
+        points: LPS millimetres, or a table with the columns x, y and z. Ids follow them, from 1.
+    """
+    points_lps_mm = _points(points)
+    scan = _opened(scan, series, date)
+    earlier = _replaceable_results(output, scan, keeps_readers_work=False)
+    lungs = None
+    with contextlib.suppress(ScanError):  # a crop: there is no lobe to name
+        lungs = segment_lungs(scan.hu)
+    return _saved(measure_points(scan, lungs, loaded(models), points_lps_mm), output, earlier)
+
+
+def demo(
+    output: str | Path | None = None,
+    *,
+    models: ModelsLike = None,
+    on_progress: OnProgress = unreported,
+) -> Findings:
+    """Analyse a generated chest that holds spheres of 16, 9 and 6 mm."""
+    return analyze(chest_phantom(), output, models=models, on_progress=on_progress)
+
+
+def loaded(models: ModelsLike) -> Models:
+    return models if isinstance(models, Models) else Models.load(models)
+
+
+def _opened(scan: str | Path | Scan, series: str | None, date: datetime.date | None) -> Scan:
+    scan = scan if isinstance(scan, Scan) else read_scan(scan, series=series)
+    return replace(scan, source=scan.source.dated(date)) if date else scan
+
+
+def _points(points: str | Path | Sequence[Sequence[float]]) -> list[Point]:
+    if isinstance(points, str | Path):
+        table = read_table(points, "xyz")
+        points = np.column_stack([table.numbers(axis) for axis in "xyz"]).tolist()
+    if not 1 <= len(points) <= MAX_POINTS:
+        raise TableError(f"There are {len(points)} points; give from 1 to {MAX_POINTS:,}.")
+    return [as_point(point) for point in points]
+
+
+def _replaceable_results(
+    output: str | Path | None, scan: Scan, *, keeps_readers_work: bool
+) -> Stored | None:
+    """What `output` holds now, provided that writing there would lose nothing."""
+    if output is None or not (earlier := read_results_if_any(output)):
+        return None
+    same_scan = earlier.findings.is_of(scan)
+    if earlier.findings.holds_readers_work and not (same_scan and keeps_readers_work):
+        raise ResultsError(
+            f"{output} holds a reader's work, which would be lost. Choose another folder."
+        )
+    if not same_scan and has_exports(output):
+        raise ResultsError(
+            f"{output} holds another scan's results and reports. Choose another folder."
+        )
+    return earlier
+
+
+def _saved(findings: Findings, output: str | Path | None, earlier: Stored | None) -> Findings:
+    if output is not None:
+        write_results(findings, output, replacing=earlier.stamp if earlier else None)
+    return findings

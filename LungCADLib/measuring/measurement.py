@@ -1,0 +1,75 @@
+"""Size and density of an outlined lesion or of its solid core."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from LungCADLib.measuring.axes import Axis, measure_axes
+from LungCADLib.measuring.outline import FULL, Outline
+from LungCADLib.scans.geometry import Volume
+
+SOLID_FROM_HU = -300
+CALCIUM_FROM_HU = 200
+MIN_CALCIUM_MM3 = 3.0
+MIN_MEASURABLE_VOXELS = 3
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """An outline and what was measured on it.
+
+    Attributes:
+        may_hold_calcium: Part of it is as dense as calcium. Contrast and sharp kernels do that too.
+    """
+
+    outline: Outline
+    long_axis: Axis
+    short_axis: Axis
+    mean_hu: float
+    may_hold_calcium: bool
+
+    @property
+    def long_axis_mm(self) -> float:
+        return self.long_axis.length_mm
+
+    @property
+    def short_axis_mm(self) -> float:
+        return self.short_axis.length_mm
+
+    @property
+    def mean_diameter_mm(self) -> float:
+        return (self.long_axis_mm + self.short_axis_mm) / 2
+
+    @property
+    def volume_mm3(self) -> float:
+        return self.outline.volume_mm3
+
+    @property
+    def too_small_to_measure(self) -> bool:
+        return np.count_nonzero(self.outline.mask.values) < MIN_MEASURABLE_VOXELS
+
+
+def measure(outline: Outline, hu: Volume, field: Volume | None = None) -> Measurement:
+    """Measure an outline. Pass the `field` that it came from, if any: it resolves thick slices."""
+    inside_hu = hu.placed_on(outline.grid)[outline.mask.values]
+    dense_mm3 = np.count_nonzero(inside_hu >= CALCIUM_FROM_HU) * outline.grid.voxel_volume_mm3
+    return Measurement(
+        outline,
+        *measure_axes(outline.field() if field is None else field),
+        mean_hu=float(inside_hu.mean()),
+        may_hold_calcium=bool(dense_mm3 >= MIN_CALCIUM_MM3),
+    )
+
+
+def solid_core(outline: Outline, hu: Volume) -> Measurement:
+    """The largest solid part of a part-solid nodule; failing one, its densest part."""
+    inside = outline.mask.values
+    around = hu.resampled(outline.grid.padded(2)).values
+    # Smoothing keeps noise and thin vessels from passing for solid tissue.
+    smooth = ndimage.gaussian_filter(around, 0.6 / outline.grid.spacing_mm)[2:-2, 2:-2, 2:-2]
+    solid = inside & (smooth >= min(SOLID_FROM_HU, np.percentile(smooth[inside], 90)))
+    labels, _ = ndimage.label(solid)
+    core = Outline.trimmed(FULL * (labels == np.bincount(labels[solid]).argmax()), outline.grid)
+    assert core is not None
+    return measure(core, hu)

@@ -1,0 +1,94 @@
+"""The whole analysis, from a scan in memory to findings."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from LungCADLib.anatomy import Lungs
+from LungCADLib.detection.candidates import (
+    ALL_FLIPS,
+    NO_FLIPS,
+    candidate_at,
+    find_candidates,
+    search_volume,
+)
+from LungCADLib.detection.merging import distinct_nodules
+from LungCADLib.detection.outlines import outline_candidate
+from LungCADLib.errors import ScanError
+from LungCADLib.findings import Findings, Nodule, Origin, Status
+from LungCADLib.malignancy.assessment import assess
+from LungCADLib.models import Models
+from LungCADLib.progress import OnProgress, stage, unreported
+from LungCADLib.scans.geometry import Point
+from LungCADLib.scans.scan import Scan
+
+
+def analyze_scan(
+    scan: Scan,
+    lungs: Lungs | None,
+    models: Models,
+    *,
+    min_score: float | None = None,
+    thorough: bool = False,
+    on_progress: OnProgress = unreported,
+) -> Findings:
+    """Find, outline, measure and score the nodules in `lungs`, or anywhere if there are none."""
+    on_window = stage(on_progress, "Searching for nodules", 0.2, 0.8)
+    candidates = find_candidates(
+        search_volume(scan.hu, lungs),
+        models.detector.members if thorough else models.detector.members[:1],
+        flips=ALL_FLIPS if thorough else NO_FLIPS,
+        on_window=on_window,
+    )
+    if lungs:
+        candidates = [found for found in candidates if lungs.touches(*found.bounds_lps_mm)]
+
+    nodules = distinct_nodules(
+        candidates, scan.hu, models, stage(on_progress, "Outlining", 0.8, 0.93)
+    )
+
+    on_scored = stage(on_progress, "Scoring", 0.93, 1.0)
+    for index, nodule in enumerate(nodules):
+        nodules[index] = _scored(nodule, scan, lungs, models)
+        on_scored((index + 1) / len(nodules))
+
+    findings = replace(_empty(scan, lungs, models), status=Status.COMPLETE, weaker=tuple(nodules))
+    return findings.with_min_score(models.min_score if min_score is None else min_score)
+
+
+def measure_points(
+    scan: Scan, lungs: Lungs | None, models: Models, points_lps_mm: Sequence[Point]
+) -> Findings:
+    """Outline, measure and score the nodule at each point, numbered in the points' order."""
+    for number, point in enumerate(points_lps_mm, 1):
+        if not scan.hu.grid.contains(point):
+            raise ScanError(
+                f"Point {number}, {point}, lies outside the scan. Points are LPS millimetres; for "
+                "RAS ones, negate x and y."
+            )
+    nodules = [
+        replace(nodule_at(scan, point, models), origin=Origin.LISTED) for point in points_lps_mm
+    ]
+    return with_missing_scores(_empty(scan, lungs, models).with_nodules(nodules), scan, models)
+
+
+def with_missing_scores(findings: Findings, scan: Scan, models: Models) -> Findings:
+    unscored = (nodule for nodule in findings.all_nodules if nodule.assessment is None)
+    return findings.with_nodules(
+        _scored(nodule, scan, findings.lungs, models) for nodule in unscored
+    )
+
+
+def nodule_at(scan: Scan, point_lps_mm: Point, models: Models) -> Nodule:
+    """Outline and measure what a reader points at."""
+    candidate = candidate_at(scan.hu, point_lps_mm, models.detector.members[:1])
+    nodule = outline_candidate(candidate, scan.hu, models.outliner.members)
+    return replace(nodule, origin=Origin.READER_ADDED)
+
+
+def _scored(nodule: Nodule, scan: Scan, lungs: Lungs | None, models: Models) -> Nodule:
+    assessment = assess(nodule.whole.outline, scan.hu, lungs, models.rater)
+    return replace(nodule, assessment=assessment).with_core_if_needed(scan.hu)
+
+
+def _empty(scan: Scan, lungs: Lungs | None, models: Models) -> Findings:
+    return Findings(scan.source, scan.pixel_hash, lungs=lungs, models=models.versions)

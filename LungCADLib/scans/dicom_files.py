@@ -1,0 +1,145 @@
+"""Find the DICOM images in a folder, zip or file, and describe each of their frames."""
+
+import io
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pydicom
+from pydicom.errors import InvalidDicomError
+
+from LungCADLib.errors import ScanError
+from LungCADLib.scans.geometry import Array
+
+MAX_FILES = 50_000
+MAX_UNZIPPED_FILE_BYTES = 8 * 2**30
+
+Opener = Callable[[], BinaryIO]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One image plane: a whole single-frame file, or one frame of a multi-frame file."""
+
+    open_file: Opener
+    header: pydicom.Dataset
+    index: int
+    number: int
+    position_lps_mm: Array
+    row_direction: Array  # along which i grows
+    column_direction: Array  # along which j grows
+    pixel_spacing_mm: Array  # along j, then i
+    thickness_mm: float | None
+    slope: float
+    intercept: float
+
+
+@contextmanager
+def tolerating_bad_values() -> Iterator[None]:
+    """Silence pydicom's warnings about non-conformant values, which quote patient data."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pydicom")
+        yield
+
+
+@contextmanager
+def files_at(path: Path) -> Iterator[list[Opener]]:
+    """The files of a folder tree or a zip, or the file itself. A zip is never unpacked to disk."""
+    if path.is_dir():
+        yield openers_for(file for file in path.rglob("*") if file.is_file())
+    elif path.suffix.lower() == ".zip":
+        try:
+            with zipfile.ZipFile(path) as archive:
+                yield _zip_openers(archive)
+        except zipfile.BadZipFile as error:
+            raise ScanError(f"The zip file is damaged or incomplete ({error}).") from error
+    else:
+        yield openers_for([path])
+
+
+def openers_for(paths: Iterable[Path]) -> list[Opener]:
+    found = []
+    for path in paths:
+        found.append(path)
+        _check_file_count(len(found))
+    return [partial(path.open, "rb") for path in sorted(found)]
+
+
+def read_frames(files: Iterable[Opener]) -> list[Frame]:
+    """Every frame that has a place in the patient. Other files, DICOM or not, are passed over."""
+    frames = []
+    for open_file in files:
+        with open_file() as stream:
+            try:
+                header = pydicom.dcmread(stream, stop_before_pixels=True)
+                frames += _frames(open_file, header)
+            except InvalidDicomError:
+                continue
+            except Exception as error:  # pydicom fails in many ways on a damaged header
+                raise ScanError(
+                    f"A DICOM file is damaged or incomplete ({type(error).__name__}). "
+                    "Export the series again."
+                ) from error
+    return frames
+
+
+def _zip_openers(archive: zipfile.ZipFile) -> list[Opener]:
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    _check_file_count(len(members))
+    if any(member.flag_bits & 1 for member in members):
+        raise ScanError("The zip file needs a password. Unzip it first.")
+    if any(member.file_size > MAX_UNZIPPED_FILE_BYTES for member in members):
+        raise ScanError(f"The zip holds a file of over {MAX_UNZIPPED_FILE_BYTES >> 30} GB.")
+
+    def open_member(member: zipfile.ZipInfo) -> BinaryIO:
+        return io.BufferedReader(archive.open(member))  # type: ignore[type-var]
+
+    return [partial(open_member, member) for member in members]
+
+
+def _check_file_count(count: int) -> None:
+    if count > MAX_FILES:
+        raise ScanError(f"There are over {MAX_FILES:,} files here. Choose one study's folder.")
+
+
+def _frames(open_file: Opener, header: pydicom.Dataset) -> Iterator[Frame]:
+    per_frame = header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]
+    shared = header.get("SharedFunctionalGroupsSequence") or []
+    for index, groups in enumerate(per_frame):
+        value = partial(_frame_value, header, [groups, *shared])
+        position = value("PlanePositionSequence", "ImagePositionPatient")
+        orientation = value("PlaneOrientationSequence", "ImageOrientationPatient")
+        spacing = value("PixelMeasuresSequence", "PixelSpacing")
+        if not (position and orientation and spacing and header.get("Rows")):
+            continue
+        thickness = value("PixelMeasuresSequence", "SliceThickness")
+        row_direction, column_direction = np.array(orientation, float).reshape(2, 3)
+        yield Frame(
+            open_file,
+            header,
+            index,
+            number=index + 1 if len(per_frame) > 1 else int(header.get("InstanceNumber") or 0),
+            position_lps_mm=np.array(position, float).reshape(3),
+            row_direction=row_direction,
+            column_direction=column_direction,
+            pixel_spacing_mm=np.array(spacing, float).reshape(2),
+            thickness_mm=float(thickness) if thickness else None,
+            slope=float(value("PixelValueTransformationSequence", "RescaleSlope") or 1),
+            intercept=float(value("PixelValueTransformationSequence", "RescaleIntercept") or 0),
+        )
+
+
+def _frame_value(
+    header: pydicom.Dataset, groups: list[pydicom.Dataset], sequence: str, keyword: str
+) -> Any:
+    """Enhanced CT keeps in functional groups what classic CT keeps at the top level."""
+    for group in groups:
+        if sequence in group:
+            return group[sequence][0].get(keyword)
+    return header.get(keyword)

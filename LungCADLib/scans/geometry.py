@@ -1,0 +1,216 @@
+"""Voxel grids in patient space. Arrays are indexed [k, j, i]; positions are LPS millimetres."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Point = tuple[float, float, float]
+Region = tuple[slice, ...]
+
+# Columns are the LPS directions of k, j and i in an upright axial stack.
+AXIAL_AXES = np.eye(3)[::-1]
+
+
+def as_point(values: ArrayLike) -> Point:
+    x, y, z = (float(value) for value in np.asarray(values))
+    return x, y, z
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Where an array's voxels lie. Whole indices are voxel centres; the axes may be sheared.
+
+    Attributes:
+        shape: Voxels along k, j and i.
+        steps_mm: 3 x 3; its columns are the LPS displacements of one step along k, j and i.
+        origin_lps_mm: The centre of voxel (0, 0, 0).
+    """
+
+    shape: tuple[int, ...]
+    steps_mm: Array
+    origin_lps_mm: Array
+
+    @classmethod
+    def centered(cls, center_lps_mm: ArrayLike, shape: ArrayLike, steps_mm: Array) -> Grid:
+        sides = np.broadcast_to(shape, 3)
+        origin = np.asarray(center_lps_mm) - steps_mm @ ((sides - 1) / 2)
+        return cls(tuple(int(side) for side in sides), steps_mm, origin)
+
+    @classmethod
+    def covering(cls, low_lps_mm: Array, high_lps_mm: Array, spacing_mm: float) -> Grid:
+        """The upright, isotropic grid that spans a box."""
+        sides = np.ceil((high_lps_mm - low_lps_mm) / spacing_mm - 1e-3).astype(int) + 1
+        return cls.centered((low_lps_mm + high_lps_mm) / 2, sides[::-1], AXIAL_AXES * spacing_mm)
+
+    @property
+    def spacing_mm(self) -> Array:
+        """Step lengths along k, j and i."""
+        return np.linalg.norm(self.steps_mm, axis=0)
+
+    @property
+    def voxel_volume_mm3(self) -> float:
+        return float(abs(np.linalg.det(self.steps_mm)))
+
+    @property
+    def center_lps_mm(self) -> Array:
+        return self.to_lps((np.array(self.shape) - 1) / 2)
+
+    def to_lps(self, indices_kji: ArrayLike) -> Array:
+        return np.asarray(indices_kji) @ self.steps_mm.T + self.origin_lps_mm
+
+    def to_kji(self, points_lps_mm: ArrayLike) -> Array:
+        return (np.asarray(points_lps_mm) - self.origin_lps_mm) @ np.linalg.inv(self.steps_mm).T
+
+    def contains(self, points_lps_mm: ArrayLike) -> Array:
+        indices = self.to_kji(points_lps_mm)
+        return np.all((indices >= -0.5) & (indices <= np.array(self.shape) - 0.5), axis=-1)
+
+    def nearest_index(self, point_lps_mm: ArrayLike) -> tuple[int, ...]:
+        index = np.clip(np.rint(self.to_kji(point_lps_mm)), 0, np.array(self.shape) - 1)
+        return tuple(int(part) for part in index)
+
+    def corners_lps_mm(self) -> Array:
+        """The centres of the eight corner voxels."""
+        return self.to_lps(list(itertools.product(*((0, side - 1) for side in self.shape))))
+
+    def bounds_lps_mm(self) -> tuple[Array, Array]:
+        corners = self.corners_lps_mm()
+        return corners.min(axis=0), corners.max(axis=0)
+
+    def region_around(self, other: Grid) -> Region:
+        """The voxels needed to interpolate on `other`: clipped to this grid, and never none."""
+        indices = self.to_kji(other.corners_lps_mm())
+        last = np.array(self.shape) - 1
+        low = np.clip(np.floor(indices.min(axis=0)), 0, last).astype(int)
+        high = np.clip(np.ceil(indices.max(axis=0)), 0, last).astype(int)
+        return region_at(low, high - low + 1)
+
+    def cropped(self, region: Region) -> Grid:
+        shape = tuple(int(part.stop - part.start) for part in region)
+        return Grid(shape, self.steps_mm, self.to_lps([part.start for part in region]))
+
+    def padded(self, voxels: int) -> Grid:
+        return self.cropped(region_at([-voxels] * 3, np.array(self.shape) + 2 * voxels))
+
+    def subdivided(self, factors: Array) -> Grid:
+        """The same space, with each voxel cut into `factors` parts along k, j and i."""
+        return Grid.centered(self.center_lps_mm, factors * self.shape, self.steps_mm / factors)
+
+    def region_of(self, crop: Grid) -> Region:
+        """Where another crop of the same scan lies in this one. It may reach outside."""
+        return region_at(np.rint(self.to_kji(crop.origin_lps_mm)), crop.shape)
+
+    def spanning(self, crop: Grid) -> Grid:
+        """The smallest grid that holds this and another crop of the same scan."""
+        pairs = zip(self.region_of(crop), self.shape, strict=True)
+        return self.cropped(
+            tuple(slice(min(at.start, 0), max(at.stop, side)) for at, side in pairs)
+        )
+
+    def turned_towards(self, axes: Array) -> Grid:
+        return Volume(np.broadcast_to(False, self.shape), self).turned_towards(axes).grid
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grid) and self.matches(other, tolerance_mm=1e-6)
+
+    def matches(self, other: Grid, tolerance_mm: float = 0.05) -> bool:
+        return self.shape == other.shape and np.allclose(
+            self.corners_lps_mm(), other.corners_lps_mm(), rtol=0, atol=tolerance_mm
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A 3D array and its grid."""
+
+    values: Array
+    grid: Grid
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Volume)
+            and self.grid == other.grid
+            and np.array_equal(self.values, other.values)
+        )
+
+    def cropped(self, region: Region) -> Volume:
+        return Volume(self.values[region], self.grid.cropped(region))
+
+    def placed_on(self, grid: Grid) -> Array:
+        """These values on another crop of the same scan, with zero where there are none."""
+        placed = np.zeros(grid.shape, self.values.dtype)
+        placed[_clipped(grid.region_of(self.grid))] = self.values[
+            _clipped(self.grid.region_of(grid))
+        ]
+        return placed
+
+    def turned_towards(self, axes: Array) -> Volume:
+        """A view with k, j and i swapped and flipped to run as near to `axes`' columns as can be."""
+        cosines = (self.grid.steps_mm / self.grid.spacing_mm).T @ (
+            axes / np.linalg.norm(axes, axis=0)
+        )
+        order = max(
+            itertools.permutations(range(3)), key=lambda way: np.abs(cosines[way, range(3)]).sum()
+        )
+        backwards = cosines[order, range(3)] < 0
+        values = np.flip(self.values.transpose(order), tuple(np.flatnonzero(backwards)))
+        steps = self.grid.steps_mm[:, order] * np.where(backwards, -1, 1)
+        return Volume(values, Grid.centered(self.grid.center_lps_mm, values.shape, steps))
+
+    def resampled(self, grid: Grid, *, outside: float | None = None) -> Volume:
+        """Interpolate linearly, to float32. Without `outside`, edge values carry on outwards."""
+        source = self.cropped(self.grid.region_around(grid))
+        # ITK is used in index space, where it has no objection to sheared or mirrored axes.
+        matrix = np.linalg.solve(source.grid.steps_mm, grid.steps_mm)[::-1, ::-1]
+        shift = source.grid.to_kji(grid.origin_lps_mm)[::-1]
+        values = source.values.view(np.uint8) if source.values.dtype == bool else source.values
+        resampler = sitk.ResampleImageFilter()
+        resampler.SetSize(grid.shape[::-1])
+        resampler.SetTransform(sitk.AffineTransform(matrix.ravel().tolist(), shift.tolist()))
+        resampler.SetOutputPixelType(sitk.sitkFloat32)
+        resampler.SetDefaultPixelValue(outside or 0)
+        resampler.SetUseNearestNeighborExtrapolator(outside is None)
+        return Volume(
+            sitk.GetArrayFromImage(resampler.Execute(sitk.GetImageFromArray(values))), grid
+        )
+
+    def block_averaged(self, factor: int) -> Volume:
+        """Average blocks of `factor` voxels a side, dropping what is left over at the far edges."""
+        shape = tuple(side // factor for side in self.grid.shape)
+        values = self.values[region_at((0, 0, 0), np.array(shape) * factor)]
+        for axis in range(3):
+            values = sum(
+                values[(slice(None),) * axis + (slice(start, None, factor),)].astype(np.float32)
+                for start in range(factor)
+            )  # type: ignore[assignment]
+        origin = self.grid.to_lps([(factor - 1) / 2] * 3)
+        return Volume(values / factor**3, Grid(shape, self.grid.steps_mm * factor, origin))
+
+
+def region_at(start_kji: ArrayLike, shape: ArrayLike) -> Region:
+    return tuple(
+        slice(int(start), int(start + side))
+        for start, side in zip(np.asarray(start_kji), np.asarray(shape), strict=True)
+    )
+
+
+def bounding_region(mask: Array, margin: int = 0) -> Region:
+    """The smallest region around a non-empty mask, widened by `margin` voxels within the array."""
+    region = []
+    for axis, side in enumerate(mask.shape):
+        occupied = np.flatnonzero(mask.any(axis=tuple(set(range(mask.ndim)) - {axis})))
+        region.append(
+            slice(max(int(occupied[0]) - margin, 0), min(int(occupied[-1]) + 1 + margin, side))
+        )
+    return tuple(region)
+
+
+def _clipped(region: Region) -> Region:
+    return tuple(slice(max(part.start, 0), max(part.stop, 0)) for part in region)

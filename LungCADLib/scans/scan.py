@@ -1,0 +1,108 @@
+"""A CT scan in memory, and what is known about where it came from."""
+
+import datetime
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from LungCADLib.errors import ScanError
+from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Point, Volume
+
+AIR_HU = -1024
+MAX_HU = 3071
+
+
+@dataclass(frozen=True)
+class Patient:
+    name: str = ""
+    id: str = ""
+    birth_date: datetime.date | None = None
+    sex: str = ""  # "F", "M", or empty when unknown
+    age_years: int | None = None
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """The study and series. Files other than DICOM leave all of it empty."""
+
+    date: datetime.date | None = None
+    study_uid: str = ""
+    series_uid: str = ""
+    series_number: int | None = None
+    series_description: str = ""
+    accession_number: str = ""
+    manufacturer: str = ""
+    model: str = ""
+    kernel: str = ""
+    slice_thickness_mm: float | None = None
+    patient_position: str = ""
+    contrast: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a scan came from, and what its files say about it.
+
+    Attributes:
+        grid: The voxels as they were stored. Exports go back onto this grid.
+        image_numbers: For DICOM, the number of the image at each k of `grid`.
+        warnings: What weakens any result from this scan.
+    """
+
+    grid: Grid
+    path: str = ""
+    patient: Patient = Patient()
+    acquisition: Acquisition = Acquisition()
+    image_numbers: tuple[int, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def image_number_at(self, point_lps_mm: Point) -> int:
+        """The DICOM image that holds a point; for other files, its slice counted from 1."""
+        k = self.grid.nearest_index(point_lps_mm)[0]
+        return self.image_numbers[k] if self.image_numbers else k + 1
+
+    def dated(self, date: datetime.date) -> "Source":
+        """Give a date to a scan that records none."""
+        if self.acquisition.date not in (None, date):
+            raise ScanError(f"The scan records the date {self.acquisition.date}, not {date}.")
+        return replace(self, acquisition=replace(self.acquisition, date=date))
+
+    @property
+    def slice_mm(self) -> float:
+        """The coarser of the slices' thickness and their interval."""
+        return max(
+            self.acquisition.slice_thickness_mm or 0, round(float(self.grid.spacing_mm.max()), 2)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A CT in Hounsfield units (int16).
+
+    Its axes are swapped and flipped to run towards the head, the back and the left, so the same
+    anatomy gives the same array however it was stored.
+    """
+
+    hu: Volume
+    source: Source
+
+    @classmethod
+    def from_stored(cls, hu: Array, source: Source) -> "Scan":
+        upright = Volume(hu, source.grid).turned_towards(AXIAL_AXES)
+        return cls(Volume(np.ascontiguousarray(upright.values), upright.grid), source)
+
+    @cached_property
+    def pixel_hash(self) -> str:
+        return hashlib.sha256(self.hu.values.data).hexdigest()
+
+
+def to_stored_hu(values: Array) -> Array:
+    """Round to int16. Padding outside the scan circle, often -2000 or -3024, becomes air."""
+    hu = np.empty(values.shape, np.int16)
+    for k, plane in enumerate(values):  # plane by plane, to need no second copy of the scan
+        if plane.dtype.kind == "f":
+            plane = np.rint(np.nan_to_num(plane, nan=AIR_HU))
+        hu[k] = np.clip(plane.astype(np.result_type(plane, np.int16), copy=False), AIR_HU, MAX_HU)
+    return hu

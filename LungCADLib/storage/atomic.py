@@ -1,0 +1,34 @@
+"""Writes that either happen whole or leave what was there."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from LungCADLib.errors import ResultsError
+
+
+@contextmanager
+def staged(folder: Path, last: str = "") -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` once all of them have been written.
+
+    The file named `last` moves last, so that its presence vouches for the others.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            yield Path(scratch)
+            files = sorted(Path(scratch).iterdir(), key=lambda file: file.name == last)
+            for file in files:
+                with file.open("r+b") as stream:
+                    os.fsync(stream.fileno())
+            for file in files:
+                file.replace(folder / file.name)
+    except OSError as error:
+        raise ResultsError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with staged(path.parent) as scratch:
+        (scratch / path.name).write_bytes(content)

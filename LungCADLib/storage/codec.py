@@ -1,0 +1,116 @@
+"""Dataclasses to JSON values and back, guided by their annotations.
+
+Slicer bundles no library for this, and the panel may import nothing else.
+"""
+
+import base64
+import dataclasses
+import datetime
+import math
+import types
+import typing
+import zlib
+from enum import Enum
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from LungCADLib.scans.geometry import Array
+
+MAX_MASK_VOXELS = 2**29
+
+T = TypeVar("T")
+
+
+def encode(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {name: encode(getattr(value, name)) for name in _fields(type(value))}
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, np.ndarray) and value.dtype == np.uint8:
+        return {
+            "shape": value.shape,
+            "zlib": base64.b64encode(zlib.compress(value.tobytes())).decode(),
+        }
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, tuple | list):
+        return [encode(item) for item in value]
+    if isinstance(value, dict):
+        return {key: encode(item) for key, item in value.items()}
+    return value
+
+
+def decode(kind: type[T], value: Any) -> T:
+    """Rebuild a `kind`. Keys that it does not know are ignored; missing ones take their defaults.
+
+    Raises:
+        ValueError: The value does not have that form. The message gives the path to the fault.
+    """
+    try:
+        return _decode(kind, value)
+    except (TypeError, KeyError, OverflowError, zlib.error) as error:
+        raise ValueError(str(error)) from error
+
+
+def _decode(kind: Any, value: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind == Array:
+        return _decode_array(value)
+    if origin in (types.UnionType, typing.Union):  # always "X | None"
+        return None if value is None else _decode(arguments[0], value)
+    if origin is tuple:
+        items = _expect(list, value)
+        kinds = [arguments[0]] * len(items) if arguments[-1] is ... else arguments
+        return tuple(_decode(*pair) for pair in zip(kinds, items, strict=True))
+    if origin is dict:
+        return {key: _decode(arguments[1], item) for key, item in _expect(dict, value).items()}
+    if dataclasses.is_dataclass(kind):
+        return _decode_dataclass(kind, _expect(dict, value))
+    if issubclass(kind, Enum):
+        return kind(value)
+    if kind is datetime.date:
+        return datetime.date.fromisoformat(value)
+    if kind is float:
+        if not math.isfinite(_expect(int | float, value)):
+            raise ValueError(f"{value} is not a finite number")
+        return float(value)
+    return _expect(kind, value)
+
+
+def _decode_dataclass(kind: Any, value: dict[str, Any]) -> Any:
+    arguments = {}
+    for name, field_kind in _fields(kind).items():
+        if name in value:
+            try:
+                arguments[name] = decode(field_kind, value[name])
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from error
+    return kind(**arguments)
+
+
+def _decode_array(value: Any) -> Array:
+    if isinstance(value, list):
+        return np.asarray_chkfinite(value, float)
+    shape = _decode(tuple[int, int, int], list(value["shape"]))
+    if min(shape) < 1 or math.prod(shape) > MAX_MASK_VOXELS:
+        raise ValueError(f"a mask cannot have shape {shape}")
+    content = zlib.decompressobj().decompress(base64.b64decode(value["zlib"]), math.prod(shape) + 1)
+    return np.frombuffer(content, np.uint8).reshape(shape)
+
+
+def _expect(kind: Any, value: Any) -> Any:
+    if not isinstance(value, kind):
+        raise ValueError(
+            f"expected {getattr(kind, '__name__', 'a number')}, not {type(value).__name__}"
+        )
+    return value
+
+
+@cache
+def _fields(kind: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(kind)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}

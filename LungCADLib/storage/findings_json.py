@@ -1,0 +1,79 @@
+"""findings.json: plain fields for other programs, and everything needed to open it again."""
+
+import json
+from typing import Any
+
+from LungCADLib.errors import ResultsError
+from LungCADLib.findings import Findings, Nodule
+from LungCADLib.measuring.measurement import Measurement
+from LungCADLib.storage.codec import decode, encode
+
+FORMAT_VERSION = 1
+
+
+def dump_findings(findings: Findings, additions: dict[int, dict[str, Any]] | None = None) -> str:
+    """`additions` are further fields for the nodules with these ids."""
+    document = {
+        "format_version": FORMAT_VERSION,
+        "status": findings.status,
+        "warnings": findings.warnings,
+        "nodules": [
+            summary(findings, nodule) | (additions or {}).get(nodule.id, {})
+            for nodule in findings.nodules
+        ],
+        "state": encode(findings),
+    }
+    return json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def parse_findings(content: str | bytes, name: str) -> Findings:
+    """Raises `ResultsError`, naming `name`, if the content is damaged or from a later version."""
+    try:
+        document = json.loads(content)
+        if document["format_version"] > FORMAT_VERSION:
+            raise ResultsError(f"{name} was written by a newer LungCAD. Upgrade to open it.")
+        return decode(Findings, document["state"])
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise ResultsError(f"{name} is damaged, or is not LungCAD's ({error}).") from error
+
+
+def summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
+    whole, core, lobe = nodule.whole, nodule.solid_core, nodule.lobe
+    return {
+        "id": nodule.id,
+        "center_lps_mm": _rounded(nodule.center_lps_mm),
+        **_sizes(whole),
+        "detection_score": nodule.detection_score,
+        "malignancy": findings.malignancy(nodule),
+        "outside_model_range": nodule.is_mass,
+        "too_small_to_measure": whole.too_small_to_measure,
+        "type": nodule.type,
+        "solid_core": _sizes(core) if core else None,
+        "mean_hu": round(whole.mean_hu),
+        "may_hold_calcium": whole.may_hold_calcium,
+        "side": lobe.side if lobe else None,
+        "lobe": lobe,
+        "image_number": findings.source.image_number_at(nodule.center_lps_mm),
+        "review": nodule.review,
+        "origin": nodule.origin,
+        "note": nodule.reader.note,
+        "tracking_uid": nodule.tracking_uid,
+        "growth": None,
+    }
+
+
+def _sizes(measured: Measurement) -> dict[str, Any]:
+    axes = {"long": measured.long_axis, "short": measured.short_axis}
+    return {
+        "long_axis_mm": round(measured.long_axis_mm, 3),
+        "short_axis_mm": round(measured.short_axis_mm, 3),
+        "mean_diameter_mm": round(measured.mean_diameter_mm, 3),
+        "volume_mm3": round(measured.volume_mm3, 3),
+    } | {
+        f"{name}_axis_ends_lps_mm": [_rounded(axis.start_lps_mm), _rounded(axis.end_lps_mm)]
+        for name, axis in axes.items()
+    }
+
+
+def _rounded(point: tuple[float, ...]) -> list[float]:
+    return [round(value, 3) for value in point]

@@ -1,0 +1,54 @@
+"""Random poses, and the look of other kernels, doses and slice thicknesses."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from LungCADLib.scans.geometry import AXIAL_AXES, Array
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def random_flips(rng: np.random.Generator) -> Array:
+    """Grid axes that mirror and transpose the axial plane, and so need no interpolation."""
+    axes = AXIAL_AXES * rng.choice([-1, 1], 3)
+    return axes[:, [0, 2, 1]] if rng.random() < 0.5 else axes
+
+
+def random_axes(rng: np.random.Generator) -> Array:
+    """Grid axes of about unit length. Most keep k near the table's axis, as real blur does."""
+    if rng.random() < 0.2:
+        rotation = Rotation.from_quat(rng.normal(size=4))
+    else:
+        angles = [rng.uniform(0, 360), *rng.normal(0, 8, 2)]
+        rotation = Rotation.from_euler("zyx", angles, degrees=True)
+    return rotation.as_matrix() @ random_flips(rng) * np.exp(rng.normal(0, 0.06, 3))
+
+
+def reacquire(hu: Array, spacing_mm: float, rng: np.random.Generator) -> Array:
+    """Make a patch look as if another scanner and protocol had made it."""
+    in_plane = np.array([0, 1, 1]) / spacing_mm
+    kernel = rng.random()
+    if kernel < 0.35:
+        hu = hu + rng.uniform(0.3, 1.8) * (hu - ndimage.gaussian_filter(hu, 0.8 * in_plane))
+    elif kernel < 0.45:
+        hu = ndimage.gaussian_filter(hu, rng.uniform(0.4, 0.8) * in_plane)
+    if rng.random() < 0.55:
+        noise = rng.standard_normal(hu.shape, np.float32)
+        noise = ndimage.gaussian_filter(noise, rng.uniform(0, 0.7) * in_plane)
+        hu = hu + noise * (log_uniform(rng, 8, 90) / noise.std())
+    thickness_mm = rng.uniform(1.5, 3.2) if rng.random() < 0.9 else rng.uniform(3.2, 5)
+    if rng.random() < 0.3 and thickness_mm > spacing_mm:
+        hu = np.tensordot(_thick_slices(len(hu), thickness_mm / spacing_mm, rng), hu, axes=1)
+    return (hu * rng.normal(1, 0.025) + rng.normal(0, 15)).astype(np.float32)
+
+
+def _thick_slices(count: int, thickness: float, rng: np.random.Generator) -> Array:
+    """The matrix that averages slices into slabs and interpolates back."""
+    slab_centers = np.arange(-rng.uniform(0, thickness), count + thickness, thickness)
+    distance = np.abs(slab_centers[:, None] - np.arange(count))
+    average = np.clip(thickness / 2 + 0.5 - distance, 0, 1) + 1e-6 * np.exp(-distance)
+    interpolate = np.clip(1 - distance.T / thickness, 0, 1)
+    return (interpolate @ (average / average.sum(axis=1, keepdims=True))).astype(np.float32)

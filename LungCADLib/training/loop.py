@@ -1,0 +1,127 @@
+"""The resumable optimisation loop that every network shares."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from LungCADLib.errors import ModelError
+from LungCADLib.networks.runtime import best_device
+from LungCADLib.scans.geometry import Array
+
+CHECKPOINT_STEPS = 100
+WARM_UP_SHARE = 0.02
+DECAY_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Recipe:
+    widths: list[int]
+    steps: int
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.1
+    seed: int = 0
+
+
+StepLoss = Callable[[int, np.random.Generator], Tensor]
+OnStep = Callable[[int, float], None]
+
+
+def as_batch(arrays: list[Array] | Array) -> Tensor:
+    return torch.from_numpy(np.asarray(arrays, np.float32)).to(best_device())
+
+
+def fit(
+    network: nn.Module, step_loss: StepLoss, recipe: Recipe, checkpoint: Path, on_step: OnStep
+) -> None:
+    """Train `network` in place, carrying on from `checkpoint` if there is one.
+
+    Each step draws from a generator seeded by its own number, so a resumed run sees the same data.
+    """
+    network.to(best_device(), memory_format=torch.channels_last_3d).train()
+    optimiser = _Optimiser(network, recipe)
+    start = _restore(checkpoint, network, optimiser, recipe) if checkpoint.exists() else 0
+    for step in range(start, recipe.steps):
+        loss = step_loss(step, np.random.default_rng([recipe.seed, step]))
+        network.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+        optimiser.step(recipe.learning_rate * _schedule((step + 0.5) / recipe.steps))
+        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == recipe.steps:
+            _save(checkpoint, network, optimiser, recipe, step + 1)
+        on_step(step + 1, loss.item())
+    network.eval()
+
+
+def _schedule(progress: float) -> float:
+    return min(progress / WARM_UP_SHARE, 1.0, (1 - progress) / DECAY_SHARE)
+
+
+class _Optimiser:
+    """Muon for the 3 x 3 x 3 kernels, AdamW for the rest."""
+
+    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+        self._kernels = [weight for weight in network.parameters() if weight.shape[2:] == (3, 3, 3)]
+        # Muon takes only matrices. These views share the channels-last kernels' memory.
+        self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
+        rest = [weight for weight in network.parameters() if weight.shape[2:] != (3, 3, 3)]
+        self.parts = [
+            torch.optim.Muon(
+                self._matrices, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw"
+            ),
+            torch.optim.AdamW(rest, weight_decay=0.01),
+        ]
+
+    def step(self, learning_rate: float) -> None:
+        for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
+            assert kernel.grad is not None
+            matrix.grad = _as_matrix(kernel.grad)
+        for part in self.parts:
+            part.param_groups[0]["lr"] = learning_rate
+            part.step()
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    return kernel.permute(0, 2, 3, 4, 1).view(len(kernel), -1)
+
+
+def _save(path: Path, network: nn.Module, optimiser: _Optimiser, recipe: Recipe, step: int) -> None:
+    tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
+    for number, part in enumerate(optimiser.parts):
+        for index, state in part.state_dict()["state"].items():
+            tensors |= {f"{number}/{index}/{name}": tensor for name, tensor in state.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    safetensors.torch.save_file(
+        {name: tensor.contiguous() for name, tensor in tensors.items()},
+        partial,
+        metadata={"step": str(step), "recipe": json.dumps(asdict(recipe))},
+    )
+    partial.replace(path)
+
+
+def _restore(path: Path, network: nn.Module, optimiser: _Optimiser, recipe: Recipe) -> int:
+    with safetensors.safe_open(path, "pt") as file:
+        metadata = file.metadata()
+    if json.loads(metadata["recipe"]) != asdict(recipe):
+        raise ModelError(
+            f"{path} was made with another recipe. Delete it, or train into a new folder."
+        )
+    weights = {}
+    states = [part.state_dict() for part in optimiser.parts]
+    for key, tensor in safetensors.torch.load_file(path).items():
+        match key.split("/"):
+            case ["network", name]:
+                weights[name] = tensor
+            case [number, index, name]:
+                states[int(number)]["state"].setdefault(int(index), {})[name] = tensor
+    network.load_state_dict(weights)
+    for part, state in zip(optimiser.parts, states, strict=True):
+        part.load_state_dict(state)
+    return int(metadata["step"])

@@ -1,0 +1,102 @@
+"""Train the outliner on the readers' consensus, on masses and on ellipsoids of known size."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.losses import DiceCELoss
+from torch import Tensor
+
+from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
+from LungCADLib.networks.runtime import best_device, mixed_precision
+from LungCADLib.networks.unet import UNet
+from LungCADLib.scans.geometry import Array, Grid, Volume
+from LungCADLib.training.augment import log_uniform, random_axes, random_flips, reacquire
+from LungCADLib.training.data import Cube
+from LungCADLib.training.lesions import (
+    MASS_RANGE_MM,
+    Background,
+    add_ellipsoid,
+    mass_donors,
+    transplant,
+)
+from LungCADLib.training.loop import OnStep, Recipe, as_batch, fit
+
+NODULES_PER_BATCH = 12
+MASSES_PER_BATCH = 2
+ELLIPSOIDS_PER_BATCH = 2
+
+
+def train_outliner(
+    cubes: list[Cube],
+    backgrounds: list[Background],
+    recipe: Recipe,
+    checkpoint: Path,
+    on_step: OnStep,
+) -> UNet:
+    torch.manual_seed(recipe.seed)
+    network = UNet(recipe.widths)
+    donors = mass_donors(cubes) or cubes
+    loss = DiceCELoss(sigmoid=True, squared_pred=True, lambda_ce=4.0)
+
+    def step_loss(step: int, rng: np.random.Generator) -> Tensor:
+        samples = [
+            _nodule(cubes[index], rng) for index in rng.choice(len(cubes), NODULES_PER_BATCH)
+        ]
+        samples += [_mass(donors, backgrounds, rng) for _ in range(MASSES_PER_BATCH)]
+        samples += [_ellipsoid(backgrounds, rng) for _ in range(ELLIPSOIDS_PER_BATCH)]
+        patches, masks = (as_batch(list(part)) for part in zip(*samples, strict=True))
+        with mixed_precision(best_device()):
+            logits = network(patches)
+        return loss(logits[:, None], masks[:, None])
+
+    fit(network, step_loss, recipe, checkpoint, on_step)
+    return network
+
+
+def _nodule(cube: Cube, rng: np.random.Generator) -> tuple[Array, Array]:
+    grid = _imprecise_patch(cube.center_lps_mm, cube.extent_mm, rng)
+    mask = Volume(cube.consensus, cube.hu.grid).resampled(grid, outside=0).values
+    # Interpolation wears down a convex mask's 50% surface; the 45% surface keeps its volume.
+    target = np.clip(2.5 * (mask - 0.45) + 0.5, 0, 1)
+    return _sometimes_reacquired(cube.hu.resampled(grid).values, grid, rng), target
+
+
+def _mass(
+    donors: list[Cube], backgrounds: list[Background], rng: np.random.Generator
+) -> tuple[Array, Array]:
+    while True:
+        background = backgrounds[rng.integers(len(backgrounds))]
+        donor = donors[rng.integers(len(donors))]
+        magnification = log_uniform(rng, *MASS_RANGE_MM) / donor.diameter_mm
+        center = background.random_lung_point(rng)
+        patch = background.fine.resampled(
+            _imprecise_patch(center, magnification * donor.extent_mm, rng)
+        )
+        if blended := transplant(donor, magnification, patch, background.room, center, rng):
+            return _sometimes_reacquired(blended[0], patch.grid, rng), blended[1]
+
+
+def _ellipsoid(backgrounds: list[Background], rng: np.random.Generator) -> tuple[Array, Array]:
+    background = backgrounds[rng.integers(len(backgrounds))]
+    center, diameter_mm = background.random_lung_point(rng), log_uniform(rng, 3.5, 25)
+    grid = _imprecise_patch(center, diameter_mm, rng)
+    hu = background.fine.resampled(grid).values
+    if rng.random() < 0.5 or np.mean(hu > -400) > 0.05:
+        hu = np.full(grid.shape, rng.uniform(-1000, -750), np.float32)
+    hu, mask = add_ellipsoid(Volume(hu, grid), center, diameter_mm, rng)
+    return _sometimes_reacquired(hu, grid, rng), mask
+
+
+def _imprecise_patch(center_lps_mm: Array, size_mm: float, rng: np.random.Generator) -> Grid:
+    """A patch as a rough box or a click would place it."""
+    roughness = 2.0 if rng.random() < 0.25 else 1.0
+    spacing_mm = patch_spacing_mm(size_mm) * np.exp(rng.normal(0, 0.14 * roughness))
+    center = center_lps_mm + rng.normal(0, 0.07 * roughness * size_mm, 3)
+    return patch_grid(
+        center, spacing_mm, random_axes(rng) if rng.random() < 0.75 else random_flips(rng)
+    )
+
+
+def _sometimes_reacquired(hu: Array, grid: Grid, rng: np.random.Generator) -> Array:
+    return reacquire(hu, grid.spacing_mm.mean(), rng) if rng.random() < 0.7 else hu

@@ -1,0 +1,227 @@
+"""Measure a set of models on held-out patients, through the pipeline that users run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from LungCADLib.detection.lungs import segment_lungs
+from LungCADLib.evaluation.auc import WeightedAuc, auc
+from LungCADLib.evaluation.bootstrap import Bootstrap, interval
+from LungCADLib.evaluation.froc import CPM_RATES, Froc
+from LungCADLib.evaluation.matching import Marks, ScanMatch, dice, match_scan
+from LungCADLib.findings import Findings, Nodule, NoduleType
+from LungCADLib.malignancy.assessment import type_from_texture
+from LungCADLib.malignancy.calibration import SCREENING_BANDS, band_means
+from LungCADLib.measuring.outline import FULL, Outline
+from LungCADLib.models import Models
+from LungCADLib.phantom import blurred_sphere
+from LungCADLib.pipeline import analyze_scan, measure_points
+from LungCADLib.scans.geometry import Array, Grid, as_point
+from LungCADLib.scans.scan import Scan, Source
+from LungCADLib.training.data import Cube, LabelledScan
+
+CANVAS_VOXELS = 72
+CANVAS_HU = -900
+SPHERE_DIAMETERS_MM = (5, 6, 8, 10)
+SPHERE_SPACINGS_MM = ((1.0, 0.7, 0.7), (1.25, 0.6, 0.6), (2.5, 0.8, 0.8))
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Each cube's best hit, and each whole scan's match, at the lowest threshold."""
+
+    cubes: list[Cube]
+    cube_scores: Array
+    scans: list[ScanMatch]
+
+    @property
+    def false_scores(self) -> Array:
+        return np.concatenate([scan.false_scores for scan in self.scans])
+
+
+def off_center(cube: Cube, rng: np.random.Generator) -> Scan:
+    """The cube at a random place in a larger block of lung density. Its coordinates stay."""
+    before = rng.integers(0, CANVAS_VOXELS - np.array(cube.hu.grid.shape) + 1)
+    after = CANVAS_VOXELS - before - cube.hu.grid.shape
+    hu = np.pad(cube.hu.values, np.column_stack([before, after]), constant_values=CANVAS_HU)
+    return Scan.from_stored(
+        hu, Source(Grid(hu.shape, cube.hu.grid.steps_mm, cube.hu.grid.to_lps(-before)))
+    )
+
+
+def detect_all(models: Models, cubes: list[Cube], scans: Iterable[LabelledScan]) -> Detections:
+    rng = np.random.default_rng(0)
+    cube_scores = []
+    for cube in cubes:
+        found = _marks(analyze_scan(off_center(cube, rng), None, models, min_score=0))
+        truth = Marks.of_spheres(np.array([[*cube.center_lps_mm, cube.diameter_mm]]))
+        cube_scores.append(match_scan(truth, found).lesion_scores[0])
+    matches = []
+    for labelled in scans:
+        findings = analyze_scan(labelled.scan, segment_lungs(labelled.scan.hu), models, min_score=0)
+        truth, excluded = Marks.of_spheres(labelled.nodules), Marks.of_spheres(labelled.excluded)
+        matches.append(match_scan(truth, _marks(findings), excluded))
+    return Detections(cubes, np.array(cube_scores), matches)
+
+
+def threshold_for(detections: Detections, false_per_scan: float) -> float:
+    """The lowest threshold, in hundredths, that keeps to a rate of false findings."""
+    allowed = false_per_scan * len(detections.scans)
+    thresholds = np.arange(10, 100) / 100
+    return float(
+        next((t for t in thresholds if (detections.false_scores >= t).sum() <= allowed), 0.99)
+    )
+
+
+def detection_figures(detections: Detections, min_score: float) -> Figures:
+    """Sensitivity comes from the cubes and false findings from the scans, at one threshold."""
+    cubes, found = detections.cubes, detections.cube_scores >= min_score
+    diameters_mm = np.array([cube.diameter_mm for cube in cubes])
+    types = np.array([type_from_texture(cube.ratings["texture"]) for cube in cubes])
+    groups = {
+        "all": np.ones(len(cubes), bool),
+        "rated malignant": np.array([cube.median_malignancy > 3 for cube in cubes]),
+        "under 6 mm": diameters_mm < 6,
+        "6 to 10 mm": (diameters_mm >= 6) & (diameters_mm < 10),
+        "10 mm and over": diameters_mm >= 10,
+    } | {str(kind): types == kind for kind in NoduleType}
+    none = np.empty(0)
+    # One pseudo-scan takes all the cubes, so that the scans' count sets the rate.
+    mixed = [ScanMatch(none, none, scan.false_scores) for scan in detections.scans]
+    mixed[0] = ScanMatch(detections.cube_scores, none, mixed[0].false_scores)
+    in_scans = np.concatenate([scan.lesion_scores for scan in detections.scans])
+    return {
+        "scans": len(detections.scans),
+        "false_findings_per_scan": _short(
+            (detections.false_scores >= min_score).sum() / len(mixed)
+        ),
+        "sensitivity": {
+            name: _share(found[members]) for name, members in groups.items() if members.any()
+        },
+        "sensitivity_in_whole_scans": _share(in_scans >= min_score) if in_scans.size else None,
+        "sensitivity_by_false_findings_per_scan": {
+            str(rate): _short(value)
+            for rate, value in zip(CPM_RATES, Froc(mixed).sensitivities(CPM_RATES)[0], strict=True)
+        },
+    }
+
+
+def measure_all(models: Models, cubes: Sequence[Cube]) -> list[Nodule]:
+    """Each cube's nodule as `lungcad measure` gives it, from a click up to 1 mm off on each axis."""
+    rng = np.random.default_rng(0)
+    nodules = []
+    for cube in cubes:
+        click = as_point(cube.center_lps_mm + rng.uniform(-1, 1, 3))
+        nodules += measure_points(off_center(cube, rng), None, models, [click]).nodules
+    return nodules
+
+
+def outline_figures(models: Models, cubes: Sequence[Cube], nodules: Sequence[Nodule]) -> Figures:
+    pairs = [(cube, nodule.whole) for cube, nodule in zip(cubes, nodules, strict=True)]
+    overlaps = [dice(consensus_outline(cube), whole.outline) for cube, whole in pairs]
+    volume_errors = np.array([whole.volume_mm3 / cube.volume_mm3 - 1 for cube, whole in pairs])
+    axis_errors_mm = np.array([whole.long_axis_mm - cube.long_axis_mm for cube, whole in pairs])
+    return {
+        "n": len(pairs),
+        "mean_dice": _short(np.mean(overlaps)),
+        "median_volume_error": _short(np.median(np.abs(volume_errors))),
+        "median_volume_bias": _short(np.median(volume_errors)),
+        "median_long_axis_error_mm": _short(np.median(np.abs(axis_errors_mm))),
+        "median_long_axis_bias_mm": _short(np.median(axis_errors_mm)),
+        "spheres": {
+            f"{diameter} mm": _sphere_bias(models, diameter) for diameter in SPHERE_DIAMETERS_MM
+        },
+    }
+
+
+def rating_figures(
+    cubes: Sequence[Cube], suspicion: Array, types: Sequence[NoduleType | None]
+) -> Figures:
+    """AUC is for a median rating above 3 against below 3."""
+    rating = np.array([cube.median_malignancy for cube in cubes])
+    labels, decided = rating[rating != 3] > 3, rating != 3
+    patients = np.array([cube.patient for cube in cubes])[decided]
+    true_types = np.array([type_from_texture(cube.ratings["texture"]) for cube in cubes])
+    agrees = true_types == np.array(types)
+    figures: Figures = {
+        "type_recall": {
+            str(kind): _share(agrees[true_types == kind])
+            for kind in NoduleType
+            if kind in true_types
+        },
+        "n": len(labels),
+        "rated_malignant": int(labels.sum()),
+    }
+    if 0 < labels.sum() < len(labels):
+        spread = interval(Bootstrap().replicate(patients, WeightedAuc(labels, suspicion[decided])))
+        long_axis_mm = np.array([cube.long_axis_mm for cube in cubes])
+        figures["auc"] = _short(auc(labels, suspicion[decided]))
+        figures["auc_ci"] = spread and [_short(end) for end in spread]
+        figures["auc_of_readers_long_axis"] = _short(auc(labels, long_axis_mm[decided]))
+    return figures
+
+
+def calibration_figures(nodules: Sequence[Nodule]) -> Figures:
+    scores = np.array([nodule.assessment.malignancy for nodule in nodules if nodule.assessment])
+    means = band_means(scores, np.array([nodule.whole.long_axis_mm for nodule in nodules]))
+    return {
+        f"{low} to {high} mm": {
+            "mean_score": _short(mean),
+            "screening_rate": _short(cancers / patients),
+        }
+        for (low, high, cancers, patients), mean in zip(SCREENING_BANDS, means, strict=True)
+        if np.isfinite(mean)
+    }
+
+
+def consensus_outline(cube: Cube) -> Outline:
+    outline = Outline.trimmed(FULL * cube.consensus, cube.hu.grid)
+    assert outline is not None
+    return outline
+
+
+def _sphere_bias(models: Models, diameter_mm: float) -> Figures:
+    rng = np.random.default_rng(int(diameter_mm))
+    measured = [
+        measure_points(
+            blurred_sphere(diameter_mm, spacing, blur_mm, rng), None, models, [(0, 0, 0)]
+        )
+        .nodules[0]
+        .whole
+        for spacing in SPHERE_SPACINGS_MM
+        for blur_mm in (0.4, 0.6, 0.8, 1.0)
+    ]
+    return {
+        "n": len(measured),
+        "mean_diameter_bias_mm": _short(
+            np.mean([one.mean_diameter_mm for one in measured]) - diameter_mm
+        ),
+        "long_axis_bias_mm": _short(np.mean([one.long_axis_mm for one in measured]) - diameter_mm),
+        "volume_bias": _short(
+            np.mean([one.volume_mm3 for one in measured]) / (np.pi / 6 * diameter_mm**3) - 1
+        ),
+    }
+
+
+def _marks(findings: Findings) -> Marks:
+    rows = [[*nodule.center_lps_mm, nodule.whole.mean_diameter_mm] for nodule in findings.nodules]
+    scores = np.array([nodule.detection_score for nodule in findings.nodules])
+    return Marks.of_spheres(np.reshape(rows, (-1, 4)), scores)
+
+
+def _share(successes: Array) -> Figures:
+    spread = stats.binomtest(int(successes.sum()), len(successes)).proportion_ci(method="wilson")
+    return {
+        "value": _short(successes.mean()),
+        "n": len(successes),
+        "ci": [_short(end) for end in spread],
+    }
+
+
+def _short(value: Any) -> float:
+    return round(float(value), 4)
