@@ -8,11 +8,21 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.errors import LungCADError
-from LungCADLib.findings import UNNUMBERED, Findings, Nodule, NoduleType, Origin, Review
+from LungCADLib.findings import (
+    UNNUMBERED,
+    Findings,
+    Nodule,
+    NoduleType,
+    Origin,
+    PendingPoint,
+    Review,
+)
 from LungCADLib.measuring.axes import Axis
 from LungCADLib.measuring.measurement import Measurement, measure
-from LungCADLib.measuring.outline import ALL_NEIGHBOURS, Outline
+from LungCADLib.measuring.outline import ALL_NEIGHBOURS, Outline, dice
 from LungCADLib.scans.geometry import Array, Volume
+
+SAME_LESION_DICE = 0.7
 
 
 def with_outline(nodule: Nodule, whole: Measurement, hu: Volume) -> Nodule:
@@ -32,6 +42,40 @@ def with_outline(nodule: Nodule, whole: Measurement, hu: Volume) -> Nodule:
         assessment=None,
         outline_uncertain=False,
     )
+
+
+def point_at(
+    findings: Findings, pending: PendingPoint, outlined: Nodule, hu: Volume
+) -> tuple[Findings, int]:
+    """Take the outline made at a reader's point; also gives the id of the nodule now there.
+
+    A point on a known nodule brings that one back, if need be, instead of counting it twice.
+    """
+    moved = findings.by_id.get(pending.moves or UNNUMBERED)
+    others = [nodule for nodule in findings.all_nodules if nodule is not moved]
+    for known in sorted(others, key=lambda nodule: nodule not in findings.nodules):
+        outline = known.whole.outline
+        if (
+            outline.contains(pending.lps_mm)
+            or dice(outline, outlined.whole.outline) > SAME_LESION_DICE
+        ):
+            changed = [replace(moved, review=Review.REJECTED)] if moved else []
+            if known not in findings.nodules:
+                changed.append(replace(known, review=Review.ACCEPTED))
+            return findings.with_nodules(changed), known.id
+    for neighbour in findings.nodules:
+        if neighbour is not moved and neighbour.overlaps(outlined):
+            if rest := outlined.whole.outline.without(neighbour.whole.outline):
+                outlined = replace(outlined, whole=measure(rest, hu))
+    if moved:
+        nodule = replace(
+            with_outline(moved, outlined.whole, hu), outline_uncertain=outlined.outline_uncertain
+        )
+    else:
+        review = Review.UNREVIEWED if outlined.outline_uncertain else Review.ACCEPTED
+        nodule = replace(outlined, id=findings.next_id, review=review)
+    weaker = tuple(other for other in findings.weaker if not other.overlaps(nodule))
+    return replace(findings, weaker=weaker).with_nodules([nodule]), nodule.id
 
 
 def repaint(nodule: Nodule, mask: Volume, hu: Volume) -> Nodule:
@@ -124,6 +168,7 @@ def keeping_readers_work(earlier: Findings, fresh: Findings) -> Findings:
         failure="",
         lungs=fresh.lungs,
         models=fresh.models,
+        pixel_hash=fresh.pixel_hash,
         all_nodules=(),
         weaker=tuple(new),
     )

@@ -141,13 +141,15 @@ class Nodule:
         """Whether it stays, whatever the detector says of it."""
         return self.is_touched or self.origin is Origin.LISTED
 
+    @property
+    def lacks_core(self) -> bool:
+        return self.type is NoduleType.PART_SOLID and self.core is None
+
     def overlaps(self, other: "Nodule") -> bool:
         return self.whole.outline.shared_voxels(other.whole.outline) > 0
 
     def with_core_if_needed(self, hu: Volume) -> "Nodule":
-        if self.type is NoduleType.PART_SOLID and self.core is None:
-            return replace(self, core=solid_core(self.whole.outline, hu))
-        return self
+        return replace(self, core=solid_core(self.whole.outline, hu)) if self.lacks_core else self
 
 
 @dataclass(frozen=True)

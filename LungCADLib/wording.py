@@ -1,10 +1,12 @@
 """How findings read. The terminal, the panel and the reports all take their words from here."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 
 from LungCADLib.findings import MASS_ABOVE_MM, Findings, Nodule, Review, Status
+from LungCADLib.measuring.measurement import Measurement
 
 RESEARCH_USE = "Research software, not a medical device. A radiologist must confirm every result."
 SCORE_BASIS = (
@@ -46,6 +48,10 @@ def nodule_name(nodule: Nodule) -> str:
     return f"{'Mass' if nodule.is_mass else 'Nodule'} {nodule.id}"
 
 
+def segment_id(nodule_id: int, *, of_core: bool = False) -> str:
+    return f"Nodule{nodule_id}{'Core' if of_core else ''}"
+
+
 def nodule_color(nodule: Nodule) -> tuple[float, float, float]:
     return REVIEW_COLORS[nodule.review]
 
@@ -62,6 +68,48 @@ def score_caveat(nodule: Nodule) -> str:
     if nodule.is_mass:
         return f"A mass, over {MASS_ABOVE_MM:g} mm, is outside the models' range and has no score."
     return ""
+
+
+def size_text(measured: Measurement) -> str:
+    if measured.too_small_to_measure:
+        return "too small to measure"
+    return (
+        f"{millimetres(measured.long_axis_mm)} \N{MULTIPLICATION SIGN} {millimetres(measured.short_axis_mm)} mm, "
+        f"mean {millimetres(measured.mean_diameter_mm)} mm, {rounded(measured.volume_mm3)} mm³"
+    )
+
+
+def place_text(findings: Findings, nodule: Nodule) -> str:
+    series = findings.source.acquisition.series_number
+    parts = [nodule.lobe.words + " (estimated)" * nodule.lobe_is_estimated] if nodule.lobe else []
+    parts += [] if series is None else [f"series {series}"]
+    return ", ".join([*parts, f"image {findings.source.image_number_at(nodule.center_lps_mm)}"])
+
+
+def nodule_facts(findings: Findings, nodule: Nodule) -> list[tuple[str, str]]:
+    """A nodule's measurements and score, as (title, text)."""
+    density = f"{nodule.type or PENDING}, mean {rounded(nodule.whole.mean_hu)} HU"
+    if nodule.reader.benign_feature:
+        density += f"; {nodule.reader.benign_feature} confirmed by the reader"
+    elif nodule.whole.may_hold_calcium:
+        density += "; may hold calcium, which is not taken as benign"
+    if nodule.reader.spiculated:
+        density += "; spiculated"
+    facts = [
+        ("Place", place_text(findings, nodule)),
+        ("Size", size_text(nodule.whole)),
+        ("Type", density),
+    ]
+    if nodule.solid_core:
+        facts.append(("Solid core", size_text(nodule.solid_core)))
+    if nodule.assessment is None:
+        score = "being recomputed"
+    else:
+        score = score_caveat(nodule) or (
+            f"{malignancy_text(findings, nodule)}, from a predicted suspicion rating of "
+            f"{rounded(nodule.assessment.suspicion, 1)} out of 5"
+        )
+    return [*facts, ("Malignancy", score)]
 
 
 def scan_result(findings: Findings) -> str:
@@ -91,6 +139,10 @@ class Cell:
 
     text: str
     number: float | None = None
+
+    @property
+    def sort_key(self) -> tuple[float, str]:
+        return -math.inf if self.number is None else self.number, self.text
 
 
 @dataclass(frozen=True)
@@ -139,3 +191,20 @@ COLUMNS = (
         ),
     ),
 )
+
+
+def review_columns(findings: Findings) -> tuple[Column, ...]:
+    """The panel's table: the ranked table, with each nodule's state near the front."""
+    state = Column("Review", lambda _, nodule: Cell(nodule.review))
+    origin = Column("Origin", lambda _, nodule: Cell(nodule.origin))
+    moving = {pending.moves for pending in findings.pending_points}
+
+    def unless_moving(column: Column) -> Column:
+        return Column(
+            column.title,
+            lambda _, nodule: (
+                Cell(PENDING) if nodule.id in moving else column.cell(findings, nodule)
+            ),
+        )
+
+    return (*COLUMNS[:2], state, *map(unless_moving, COLUMNS[2:]), origin)

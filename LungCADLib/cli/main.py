@@ -92,11 +92,12 @@ def train(data: Path, output: Path, recipe: str, only: tuple[str, ...]) -> None:
 
 @lungcad.command(hidden=True)
 @options.models
-def worker(models: Path | None) -> None:
+@click.option("--scratch", type=options.PATH, metavar="DIR", help="A folder to remove on exit.")
+def worker(models: Path | None, scratch: Path | None) -> None:
     """Serve the Slicer panel over standard input and output."""
     from LungCADLib.worker.server import serve
 
-    serve(models)
+    serve(models, scratch)
 
 
 def main() -> None:

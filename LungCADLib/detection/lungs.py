@@ -45,6 +45,14 @@ def segment_lungs(hu: Volume) -> Lungs:
     return Lungs(on_grid, _cut_off_at(on_grid.placed_on(grid) > 0, hu, grid))
 
 
+def lungs_if_any(hu: Volume) -> Lungs | None:
+    """For work that can do without them, as on a crop."""
+    try:
+        return segment_lungs(hu)
+    except ScanError:
+        return None
+
+
 def distance_to_mm(mask: Array) -> Array:
     """The distance from each voxel of a lung grid to `mask`; zero or less inside it."""
     image = sitk.GetImageFromArray(mask.view(np.uint8))

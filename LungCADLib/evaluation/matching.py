@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from LungCADLib.detection.boxes import box_iou
-from LungCADLib.measuring.outline import Outline
+from LungCADLib.measuring.outline import Outline, dice
 from LungCADLib.scans.geometry import Array
 
 MISSED = -np.inf
@@ -67,11 +67,6 @@ def by_mask_iou(threshold: float) -> Rule:
         return scores / (2 - scores) > threshold
 
     return rule
-
-
-def dice(first: Outline, second: Outline) -> float:
-    sizes = np.count_nonzero(first.mask.values) + np.count_nonzero(second.mask.values)
-    return 2 * first.shared_voxels(second) / sizes
 
 
 @dataclass(frozen=True, eq=False)

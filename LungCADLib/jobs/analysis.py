@@ -1,6 +1,5 @@
 """Analyse or measure one scan."""
 
-import contextlib
 import datetime
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.detection.lungs import segment_lungs
+from LungCADLib.detection.lungs import lungs_if_any, segment_lungs
 from LungCADLib.editing import keeping_readers_work
-from LungCADLib.errors import LungCADError, ResultsError, ScanError, TableError
+from LungCADLib.errors import LungCADError, ResultsError, TableError
 from LungCADLib.findings import Findings
 from LungCADLib.models import Models
 from LungCADLib.phantom import chest_phantom
@@ -90,9 +89,7 @@ def measure(
     points_lps_mm = _points(points)
     scan = _opened(scan, series, date)
     earlier = _replaceable_results(output, scan, keeps_readers_work=False)
-    lungs = None
-    with contextlib.suppress(ScanError):  # a crop: there is no lobe to name
-        lungs = segment_lungs(scan.hu)
+    lungs = lungs_if_any(scan.hu)
     return _saved(measure_points(scan, lungs, loaded(models), points_lps_mm), output, earlier)
 
 

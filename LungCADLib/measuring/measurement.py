@@ -47,7 +47,7 @@ class Measurement:
 
     @property
     def too_small_to_measure(self) -> bool:
-        return np.count_nonzero(self.outline.mask.values) < MIN_MEASURABLE_VOXELS
+        return int(self.outline.mask.values.sum()) < MIN_MEASURABLE_VOXELS
 
 
 def measure(outline: Outline, hu: Volume, field: Volume | None = None) -> Measurement:

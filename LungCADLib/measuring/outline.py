@@ -74,6 +74,11 @@ class Outline(Volume):
         half_voxel = np.abs(self.grid.steps_mm).sum(axis=1) / 2
         return np.array([low - half_voxel, high + half_voxel])
 
+    @cached_property
+    def digest(self) -> int:
+        """Tells one outline from another, within a process."""
+        return hash((self.values.tobytes(), self.grid.shape, self.grid.origin_lps_mm.tobytes()))
+
     def field(self) -> Volume:
         """Positive inside and zero on the surface, for measuring."""
         grid = self.grid.padded(1)
@@ -94,6 +99,9 @@ class Outline(Volume):
         grid = self.grid.spanning(other.grid)
         return Outline(np.maximum(self.placed_on(grid), other.placed_on(grid)), grid)
 
+    def without(self, other: Outline) -> Outline | None:
+        return Outline.trimmed(self.values * ~other.mask.placed_on(self.grid), self.grid)
+
     def repainted(self, mask: Volume) -> Outline | None:
         """This outline after an edit of its mask. Away from the edit its fractions stay, so a small
         correction makes a small change in volume."""
@@ -108,3 +116,8 @@ class Outline(Volume):
 def sampling_mm(grid: Grid) -> float:
     """A step that resolves a lesion of about the size of `grid`, at a cost that does not grow."""
     return max(FINEST_SAMPLING_MM, float((grid.spacing_mm * grid.shape).max()) / SAMPLES_ACROSS)
+
+
+def dice(first: Outline, second: Outline) -> float:
+    sizes = np.count_nonzero(first.mask.values) + np.count_nonzero(second.mask.values)
+    return 2 * first.shared_voxels(second) / sizes

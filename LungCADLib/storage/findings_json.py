@@ -26,6 +26,11 @@ def dump_findings(findings: Findings, additions: dict[int, dict[str, Any]] | Non
     return json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
+def dump_state(findings: Findings) -> str:
+    """The same without the plain fields, compact and in ASCII, as a scene stores it."""
+    return json.dumps({"format_version": FORMAT_VERSION, "state": encode(findings)})
+
+
 def parse_findings(content: str | bytes, name: str) -> Findings:
     """Raises `ResultsError`, naming `name`, if the content is damaged or from a later version."""
     try:

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from LungCADLib.findings import Findings
 from LungCADLib.scans.geometry import AXIAL_AXES, Volume
 from LungCADLib.scans.image_files import to_image
-from LungCADLib.wording import nodule_color, nodule_name
+from LungCADLib.wording import nodule_color, nodule_name, segment_id
 
 
 def label_volume(findings: Findings) -> Volume:
@@ -30,7 +30,7 @@ def write_segmentation(findings: Findings, path: Path) -> None:
     }
     for index, nodule in enumerate(findings.nodules):
         segment = {
-            "ID": f"Nodule{nodule.id}",
+            "ID": segment_id(nodule.id),
             "Name": nodule_name(nodule),
             "Color": " ".join(map(str, nodule_color(nodule))),
             "LabelValue": str(nodule.id),

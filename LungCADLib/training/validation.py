@@ -11,11 +11,11 @@ from LungCADLib.detection.lungs import segment_lungs
 from LungCADLib.evaluation.auc import WeightedAuc, auc
 from LungCADLib.evaluation.bootstrap import Bootstrap, interval
 from LungCADLib.evaluation.froc import CPM_RATES, Froc
-from LungCADLib.evaluation.matching import Marks, ScanMatch, dice, match_scan
+from LungCADLib.evaluation.matching import Marks, ScanMatch, match_scan
 from LungCADLib.findings import Findings, Nodule, NoduleType
 from LungCADLib.malignancy.assessment import type_from_texture
 from LungCADLib.malignancy.calibration import SCREENING_BANDS, band_means
-from LungCADLib.measuring.outline import FULL, Outline
+from LungCADLib.measuring.outline import FULL, Outline, dice
 from LungCADLib.models import Models
 from LungCADLib.phantom import blurred_sphere
 from LungCADLib.pipeline import analyze_scan, measure_points

@@ -1,0 +1,95 @@
+"""The Slicer module. Slicer imports this at every start, so everything heavy waits until use."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import qt
+import slicer
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+_CHECKOUT = Path(__file__).resolve().parents[1]
+if (_CHECKOUT / "LungCADLib").is_dir() and str(_CHECKOUT) not in sys.path:
+    sys.path.append(str(_CHECKOUT))
+
+import LungCADLib
+
+if TYPE_CHECKING:
+    from LungCADPanel.widgets.panel import Panel
+
+ICON = Path(LungCADLib.__file__).parents[1] / "Resources" / "Icons" / "LungCAD.png"
+SELF_TEST_SECONDS = 300
+
+
+class LungCAD(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        ScriptedLoadableModule.__init__(self, parent)
+        parent.title = "LungCAD"
+        parent.categories = ["Chest Imaging Platform"]
+        parent.contributors = ["The LungCAD maintainers"]
+        parent.icon = qt.QIcon(str(ICON))
+        parent.helpText = (
+            "Finds, outlines, measures and scores lung nodules in a chest CT. Choose a volume and "
+            "press Analyze. Research software, not a medical device."
+        )
+        parent.acknowledgementText = (
+            "Trained on LIDC-IDRI (The Cancer Imaging Archive, CC BY 3.0) and LUNA16 (CC BY 4.0)."
+        )
+
+
+class LungCADWidget(ScriptedLoadableModuleWidget):
+    panel: "Panel | None" = None
+
+    def setup(self) -> None:
+        from LungCADPanel.application import open_session
+        from LungCADPanel.widgets.panel import Panel
+
+        ScriptedLoadableModuleWidget.setup(self)
+        self.panel = Panel(open_session(), slicer.util.mainWindow() or self.parent)
+        self.layout.addWidget(self.panel.widget)
+
+    def enter(self) -> None:
+        if self.panel:
+            self.panel.set_active(True)
+
+    def exit(self) -> None:
+        if self.panel:
+            self.panel.set_active(False)
+
+    def cleanup(self) -> None:
+        if self.panel:
+            self.panel.close()
+            self.panel = None
+
+
+class LungCADTest(ScriptedLoadableModuleTest):
+    """Analyses a generated chest through the panel's own session. It clears the scene."""
+
+    def runTest(self) -> None:
+        self.test_marks_the_nodules_of_a_phantom()
+
+    def test_marks_the_nodules_of_a_phantom(self) -> None:
+        from LungCADLib.phantom import DEMO_NODULES, chest_phantom
+        from LungCADPanel.scene.volumes import add_volume
+
+        slicer.mrmlScene.Clear()
+        session = slicer.util.getModuleWidget("LungCAD").panel.session
+        session.choose_volume(add_volume(slicer.mrmlScene, chest_phantom().hu, "Phantom"))
+        reading = session.working_reading()
+        reading.case.analyze()
+        deadline = time.monotonic() + SELF_TEST_SECONDS
+        while not session.worker.is_idle and time.monotonic() < deadline:
+            slicer.app.processEvents()
+            time.sleep(0.01)
+
+        assert reading.findings.status == "complete", reading.findings.failure
+        assert reading.nodes.points.node.GetNumberOfControlPoints() == len(reading.findings.nodules)
+        for sphere in DEMO_NODULES:
+            outlines = (nodule.whole.outline for nodule in reading.findings.nodules)
+            assert any(outline.contains(sphere.center_lps_mm) for outline in outlines)
+        self.delayDisplay("Test passed")

@@ -1,0 +1,125 @@
+"""A case tied to its volume and result nodes: edits flow in from them, and findings out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from LungCADLib import editing
+from LungCADLib.errors import ResultsError
+from LungCADLib.findings import Findings, Nodule, Review
+from LungCADLib.storage.results import write_results
+from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener
+from LungCADPanel.presenter.worker_client import WorkerClient
+from LungCADPanel.scene import edits
+from LungCADPanel.scene.coordinates import Node
+from LungCADPanel.scene.lobes import SceneLobes
+from LungCADPanel.scene.result_nodes import ResultNodes
+from LungCADPanel.scene.volumes import SceneVolume
+
+
+class Reading:
+    """Attributes:
+    selection: Ids of the selected nodules; the first is the one on show.
+    stamps: For each results folder that was opened or saved, what it held then.
+    """
+
+    def __init__(
+        self,
+        volume: SceneVolume,
+        findings: Findings,
+        store: Node | None,
+        worker: WorkerClient,
+        listener: Listener,
+        on_edit: Callable[[], None],
+    ) -> None:
+        self.volume = volume
+        self.case = Case(findings, volume, worker, listener)
+        self.nodes = ResultNodes(
+            volume, store, findings, on_edit, lambda key: listener.on_pointed_at(self.case, key)
+        )
+        self.selection: list[int] = []
+        self.stamps: dict[Path, str] = {}
+        self._pixels_time = volume.pixels_time()
+        self._lobes_seen: set[tuple[object, ...]] = set()
+
+    @property
+    def findings(self) -> Findings:
+        return self.case.findings
+
+    @property
+    def selected(self) -> list[Nodule]:
+        return [self.findings.nodule(key) for key in self.selection if key in self.findings.ranks]
+
+    @property
+    def current(self) -> Nodule | None:
+        return next(iter(self.selected), None)
+
+    def volume_has_changed(self) -> bool:
+        """Whether the volume was moved, resampled or overwritten under its findings."""
+        if self.volume.pixels_time() == self._pixels_time:
+            return not self.volume.lies_as(self.findings)
+        self._pixels_time = self.volume.pixels_time()
+        return self.findings.pixel_hash == UNIDENTIFIED or not self.volume.is_scan_of(self.findings)
+
+    def take_edits(self) -> None:
+        """Carry whatever the reader has done to the nodes into the findings, as one step."""
+        made = self.nodes.edits() if self.nodes.is_whole else []
+        findings = self.findings
+        for edit in made:
+            if not isinstance(edit, edits.PointPlaced):
+                findings = findings.with_nodules(
+                    [self._edited(findings.nodule(edit.nodule_id), edit)]
+                )
+        if findings is not self.findings:
+            self.case.edit("Edit", findings)
+        for edit in made:
+            if isinstance(edit, edits.PointPlaced):
+                self.case.point_at(edit.lps_mm, edit.moves)
+
+    def take_lobes(self) -> None:
+        lobes = SceneLobes(self.volume.node)
+        if not (state := lobes.state):
+            return
+        keys = {
+            (state, one.id, one.whole.outline.digest, one.segmented_lobe): one
+            for one in self.findings.shown
+        }
+        located = [
+            replace(keys[key], segmented_lobe=lobes.lobe_of(keys[key]))
+            for key in keys.keys() - self._lobes_seen
+        ]
+        self._lobes_seen |= {
+            (state, one.id, one.whole.outline.digest, one.segmented_lobe) for one in located
+        }
+        if changed := [one for one in located if one != self.findings.nodule(one.id)]:
+            self.case.set(self.findings.with_nodules(changed))
+
+    def tell(self, nodule_id: int, **reader_input: Any) -> None:
+        """Set fields of a nodule's `ReaderInput`."""
+        if nodule := self.findings.by_id.get(nodule_id):
+            told = replace(nodule, reader=replace(nodule.reader, **reader_input))
+            self.case.edit_nodules("Describe nodule", [told])
+
+    def save(self, folder: Path) -> None:
+        if self.findings.pixel_hash == UNIDENTIFIED:
+            raise ResultsError("There is nothing to save yet.")
+        folder = folder.resolve()
+        self.stamps[folder] = write_results(
+            self.findings, folder, replacing=self.stamps.get(folder)
+        )
+
+    def close(self) -> None:
+        self.case.close()
+        self.nodes.release()
+
+    def _edited(self, nodule: Nodule, edit: edits.Edit) -> Nodule:
+        match edit:
+            case edits.SegmentPainted(of_core=False):
+                return editing.repaint(nodule, edit.mask, self.case.hu)
+            case edits.SegmentPainted():
+                core = self.findings.nodule(nodule.id).core  # repainting the whole has dropped it
+                return editing.repaint_core(replace(nodule, core=core), edit.mask, self.case.hu)
+            case edits.AxesDragged():
+                return editing.move_axes(nodule, *edit.axes, of_core=edit.of_core)
+        return replace(nodule, review=Review.REJECTED)

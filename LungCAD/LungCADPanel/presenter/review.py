@@ -1,0 +1,73 @@
+"""What a reader can do with the selected nodules."""
+
+from dataclasses import replace
+
+from LungCADLib import editing
+from LungCADLib.errors import LungCADError
+from LungCADLib.findings import Review
+from LungCADPanel.presenter.reading import Reading
+from LungCADPanel.presenter.session import Session
+from LungCADPanel.scene.views import start_placing
+
+
+class ReviewActions:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def step(self, order: list[int], by: int) -> None:
+        """Go to the next or previous nodule of `order`, which is the table's."""
+        if (reading := self._session.reading) and order:
+            current = reading.current
+            place = order.index(current.id) + by if current and current.id in order else min(by, 0)
+            self._session.select([order[place % len(order)]])
+
+    def mark(self, review: Review, order: list[int]) -> None:
+        """Accept or reject the selection, then go to the next unreviewed nodule, if there is one."""
+        reading = self._with_selection()
+        last = order.index(reading.selected[-1].id)
+        name = {Review.ACCEPTED: "Accept", Review.REJECTED: "Reject"}.get(review, "Reset")
+        reading.case.edit_nodules(
+            name, (replace(nodule, review=review) for nodule in reading.selected)
+        )
+        waiting = [
+            key
+            for key in order[last + 1 :] + order[:last]
+            if reading.findings.nodule(key).review is Review.UNREVIEWED
+        ]
+        if waiting and review is not Review.UNREVIEWED:
+            self._session.select(waiting[:1])
+
+    def start_adding(self) -> None:
+        reading = self._session.working_reading()
+        reading.case.warm_up()
+        self._session.overlays_visible = True
+        self._session.refresh()
+        start_placing(reading.nodes.points.node)
+
+    def merge(self) -> None:
+        reading = self._with_selection()
+        merged = editing.merge(reading.selected, reading.case.hu)
+        reading.case.edit_nodules("Merge", merged)
+        self._session.select([merged[0].id], jump=False)
+
+    def split(self) -> None:
+        reading = self._with_selection()
+        reading.case.edit_nodules("Split", editing.split(reading.selected[0], reading.case.hu))
+
+    def set_min_score(self, min_score: float) -> None:
+        if reading := self._session.reading:
+            reading.case.set(reading.findings.with_min_score(min_score))
+
+    def undo(self) -> None:
+        if reading := self._session.reading:
+            reading.case.undo()
+
+    def redo(self) -> None:
+        if reading := self._session.reading:
+            reading.case.redo()
+
+    def _with_selection(self) -> Reading:
+        reading = self._session.reading
+        if not (reading and reading.selected):
+            raise LungCADError("Select a nodule first.")
+        return reading

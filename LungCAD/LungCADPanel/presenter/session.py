@@ -1,0 +1,257 @@
+"""The readings of a scene: which volume has which findings, as the scene changes around them."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+import slicer
+import vtk
+
+from LungCADLib.errors import LungCADError, ResultsError
+from LungCADLib.findings import Findings
+from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm
+from LungCADLib.scans.scan import Source
+from LungCADLib.storage.results import read_results
+from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener
+from LungCADPanel.presenter.reading import Reading
+from LungCADPanel.presenter.worker_client import WorkerClient
+from LungCADPanel.scene.coordinates import Node
+from LungCADPanel.scene.observers import Observers
+from LungCADPanel.scene.result_nodes import VOLUME_ROLE, remove_store, stored_findings, stores_in
+from LungCADPanel.scene.views import SliceViews, aim_cameras
+from LungCADPanel.scene.volumes import FileForInstance, SceneVolume, scalar_volumes
+
+MIN_VIEW_MM = 110.0
+
+
+class Session:
+    """MRML events only mark the session as behind. `catch_up` then compares scene and findings,
+    once the event that caused them is over and before anything else is done.
+
+    Attributes:
+        on_change, on_progress: Set by the widget.
+        message: The last thing that the reader should know of, until their next action.
+    """
+
+    def __init__(
+        self,
+        scene: Node,
+        worker: WorkerClient,
+        defer: Callable[[Callable[[], None]], None],
+        ensure_packages: Callable[[], None],
+        file_for_instance: FileForInstance,
+    ) -> None:
+        """`defer` runs a function once control is back in the event loop."""
+        self.scene = scene
+        self.worker = worker
+        self.views = SliceViews(scene)
+        self.volume: Node | None = None
+        self.readings: dict[Node, Reading] = {}
+        self.message = ""
+        self.overlays_visible = True
+        self.on_change: Callable[[], None] = lambda: None
+        self.on_progress: Callable[[], None] = lambda: None
+        self._defer = defer
+        self._ensure_packages = ensure_packages
+        self._file_for_instance = file_for_instance
+        self._is_behind = True
+        self._unusable: set[Node] = set()
+        self._listener = Listener(
+            self._on_case_change, lambda: self.on_progress(), self.say, self._on_pointed_at
+        )
+        self._observers, self._volume_observers = Observers(), Observers()
+        events = [
+            scene.NodeAddedEvent,
+            scene.NodeRemovedEvent,
+            scene.EndImportEvent,
+            scene.EndCloseEvent,
+        ]
+        self._observers.add(scene, events, self._fall_behind)
+        self._observers.add(scene, [scene.StartCloseEvent], self._close_readings)
+        worker.before_reply = self.catch_up
+        self.catch_up()
+
+    @property
+    def reading(self) -> Reading | None:
+        return self.readings.get(self.volume)
+
+    def working_reading(self, volume: Node | None = None) -> Reading:
+        """The reading of a volume, by default the chosen one, ready to be given work."""
+        node = volume or self.volume
+        if node is None:
+            raise LungCADError("Load a chest CT and choose it first.")
+        self._ensure_packages()
+        if node not in self.readings:
+            self._attach(node, self._left_behind_for(node) or self._blank(node), None)
+        return self.readings[node]
+
+    def scene_volume(self, node: Node) -> SceneVolume:
+        return SceneVolume(node, self._file_for_instance)
+
+    def choose_volume(self, node: Node | None) -> None:
+        self.volume = node
+        if node:
+            self.views.show(node)
+        self.refresh()
+
+    def select(self, nodule_ids: list[int], *, jump: bool = True) -> None:
+        if reading := self.reading:
+            reading.selection = nodule_ids
+            if jump and (nodule := reading.current):
+                width_mm = max(MIN_VIEW_MM, field_of_view_mm(nodule))
+                self.views.focus(self.volume, focus_lps_mm(nodule), width_mm)
+                aim_cameras(self.volume, nodule.center_lps_mm)
+            self.refresh()
+
+    def open_results(self, folder: Path) -> None:
+        """Put a results folder's findings on the chosen volume."""
+        stored = read_results(folder)
+        if self.volume is None or not self.scene_volume(self.volume).is_scan_of(stored.findings):
+            raise ResultsError("These results were made on another scan. Load and choose that one.")
+        if reading := self.reading:
+            if reading.findings.holds_readers_work and reading.findings != stored.findings:
+                self._set_aside(reading, "Your earlier findings are kept in the scene, hidden.")
+            else:
+                self._drop(reading)
+                remove_store(reading.nodes.store)
+        self._attach(self.volume, stored.findings, None).stamps[folder.resolve()] = stored.stamp
+        self.refresh()
+
+    def act(self, action: Callable[[], object]) -> None:
+        """Do what the reader asks, after whatever they did to the scene before."""
+        had_message, self.message = self.message, ""
+        self.catch_up()
+        action()
+        if had_message:
+            self.on_change()
+
+    def say(self, message: str) -> None:
+        self.message = message
+        self.on_change()
+
+    def refresh(self) -> None:
+        """Show the findings in the nodes and the panel. Only the chosen volume's are visible."""
+        for reading in self.readings.values():
+            visible = self.overlays_visible and reading is self.reading
+            reading.nodes.show(reading.findings, reading.current, visible=visible)
+        self.on_change()
+
+    def catch_up(self) -> None:
+        if not self._is_behind or self.scene.IsBatchProcessing():
+            return
+        self._is_behind = False
+        volumes = scalar_volumes(self.scene)
+        for node, reading in list(self.readings.items()):
+            if node not in volumes:
+                self._set_aside(
+                    reading, "The volume was deleted. Its findings return if it is loaded again."
+                )
+            elif reading.volume_has_changed():
+                self._set_aside(reading, "The volume has changed, so its findings were set aside.")
+        for store in stores_in(self.scene):
+            node = store.GetNodeReference(VOLUME_ROLE)
+            if node in volumes and node not in self.readings and store not in self._unusable:
+                self._reopen(node, store)
+        if self.volume not in volumes:
+            self.volume = next(iter(self.readings), volumes[-1] if volumes else None)
+        for reading in list(self.readings.values()):
+            reading.take_edits()
+            reading.take_lobes()
+        self.refresh()
+
+    def look_again(self) -> None:
+        """Catch up with changes that send no event, such as an edit of a lobe segmentation."""
+        self._is_behind = True
+        self.catch_up()
+
+    def close(self) -> None:
+        self.catch_up()
+        self._observers.clear()
+        self._close_readings()
+        self._is_behind = False
+        self.on_change = self.on_progress = lambda: None
+        self.worker.close()
+
+    def _fall_behind(self) -> None:
+        self._is_behind = True
+        self._defer(self.catch_up)
+
+    def _blank(self, node: Node) -> Findings:
+        return Findings(Source(self.scene_volume(node).voxels().grid), UNIDENTIFIED)
+
+    def _reopen(self, node: Node, store: Node) -> None:
+        try:
+            findings = stored_findings(store)
+            volume = self.scene_volume(node)
+            if not (
+                volume.is_scan_of(findings) if findings.pixel_hash else volume.lies_as(findings)
+            ):
+                raise ResultsError(
+                    f"'{store.GetName()}' was made on another scan, and is not shown."
+                )
+        except ResultsError as error:
+            self._unusable.add(store)
+            self.message = str(error)
+        else:
+            self._attach(node, findings, store)
+
+    def _left_behind_for(self, node: Node) -> Findings | None:
+        """The findings that were set aside when this scan was last in the scene."""
+        for store in reversed(stores_in(self.scene)):
+            if store.GetNodeReference(VOLUME_ROLE) is None:
+                with contextlib.suppress(ResultsError):
+                    findings = stored_findings(store)
+                    if self.scene_volume(node).is_scan_of(findings):
+                        remove_store(store)
+                        return findings
+        return None
+
+    def _attach(self, node: Node, findings: Findings, store: Node | None) -> Reading:
+        reading = Reading(
+            self.scene_volume(node), findings, store, self.worker, self._listener, self._fall_behind
+        )
+        self.readings[node] = reading
+        self._watch_volumes()
+        reading.take_edits()
+        reading.case.ask_for_what_is_missing()
+        return reading
+
+    def _set_aside(self, reading: Reading, message: str) -> None:
+        """Keep a reading's findings in the scene, tied to no volume, if they are worth keeping."""
+        self._drop(reading)
+        if reading.findings.all_nodules:
+            reading.nodes.set_aside()
+            self.message = message
+        elif self.scene.IsNodePresent(reading.nodes.store):
+            remove_store(reading.nodes.store)
+
+    def _drop(self, reading: Reading) -> None:
+        del self.readings[reading.volume.node]
+        reading.close()
+        self._watch_volumes()
+
+    def _close_readings(self) -> None:
+        for reading in list(self.readings.values()):
+            self._drop(reading)
+        self._unusable.clear()
+        self.volume, self.message = None, ""
+
+    def _watch_volumes(self) -> None:
+        self._volume_observers.clear()
+        events = [
+            vtk.vtkCommand.ModifiedEvent,
+            slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent,
+            slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
+        ]
+        for node in self.readings:
+            self._volume_observers.add(node, events, self._fall_behind)
+
+    def _on_case_change(self, case: Case) -> None:
+        for reading in self.readings.values():
+            if reading.case is case:
+                reading.take_lobes()
+        self.refresh()
+
+    def _on_pointed_at(self, case: Case, nodule_id: int) -> None:
+        if self.reading and self.reading.case is case:
+            self.select([nodule_id], jump=False)

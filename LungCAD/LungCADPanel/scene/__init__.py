@@ -1,0 +1,1 @@
+"""Findings as MRML nodes. RAS and parent transforms exist only here. No Qt."""

@@ -1,0 +1,189 @@
+"""All the nodes that show one volume's findings, and the text node that stores them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from LungCADLib.findings import Findings, Nodule, Review
+from LungCADLib.storage.findings_json import dump_state, parse_findings
+from LungCADPanel.scene import styles
+from LungCADPanel.scene.axes import AxisLines
+from LungCADPanel.scene.coordinates import Node
+from LungCADPanel.scene.edits import Edit
+from LungCADPanel.scene.markups import WatchedMarkups
+from LungCADPanel.scene.observers import Observers
+from LungCADPanel.scene.points import NodulePoints
+from LungCADPanel.scene.segments import NoduleSegments
+from LungCADPanel.scene.surfaces import Surfaces
+from LungCADPanel.scene.table import show_table
+from LungCADPanel.scene.volumes import SceneVolume
+
+STORE_ATTRIBUTE = "LungCAD.Findings"
+VOLUME_ROLE = "LungCAD.Volume"
+# Saved with the scene, and referred to by the store under these roles.
+POINTS, SEGMENTATION, TABLE = "LungCAD.Points", "LungCAD.Segmentation", "LungCAD.Table"
+SAVED_NODES = {
+    POINTS: ("vtkMRMLMarkupsFiducialNode", "nodules"),
+    SEGMENTATION: ("vtkMRMLSegmentationNode", "outlines"),
+    TABLE: ("vtkMRMLTableNode", "table"),
+}
+
+
+def stores_in(scene: Node) -> list[Node]:
+    return [
+        node
+        for node in scene.GetNodesByClass("vtkMRMLTextNode")
+        if node.GetAttribute(STORE_ATTRIBUTE)
+    ]
+
+
+def stored_findings(store: Node) -> Findings:
+    return parse_findings(store.GetText() or "", f"The scene's node '{store.GetName()}'")
+
+
+def remove_store(store: Node) -> None:
+    scene = store.GetScene()
+    for node in filter(None, [*map(store.GetNodeReference, SAVED_NODES), store]):
+        scene.RemoveNode(node)
+
+
+class ResultNodes:
+    """The findings are the truth: a node that the user deletes is made again."""
+
+    def __init__(
+        self,
+        volume: SceneVolume,
+        store: Node | None,
+        shown: Findings,
+        on_edit: Callable[[], None],
+        on_point_clicked: Callable[[int], None],
+    ) -> None:
+        """`shown` is what an existing `store` and its nodes hold."""
+        self._volume = volume
+        self._scene = volume.node.GetScene()
+        self._shown = shown
+        self._on_edit = on_edit
+        self._on_point_clicked = on_point_clicked
+        self._observers = Observers()
+        self._is_writing = False
+        self._drawn: list[Node] = []  # rebuilt from the findings, and so never saved
+        self.store: Node = store
+        self._saved = {role: store and store.GetNodeReference(role) for role in SAVED_NODES}
+        self._build()
+
+    @property
+    def is_whole(self) -> bool:
+        nodes = (self.store, *self._saved.values(), *self._drawn)
+        return all(map(self._scene.IsNodePresent, nodes))
+
+    def edits(self) -> list[Edit]:
+        edits = [*self.points.edits(self._shown), *self.segments.edits(self._shown)]
+        return edits + [edit for lines in self.axes for edit in lines.edits()]
+
+    def show(self, findings: Findings, selected: Nodule | None, *, visible: bool) -> None:
+        with self._writing():
+            if not self.is_whole:
+                self._build()
+            if findings is not self._shown:
+                self._shown = findings
+                self._write_findings()
+            self.points.show(findings)
+            self.segments.show(findings, self._volume.voxels().grid)
+            self._surfaces.show(findings)
+            if selected and selected.review is Review.REJECTED:
+                selected = None
+            for lines in self.axes:
+                lines.show(selected, visible=visible)
+            parent = self._volume.node.GetTransformNodeID()
+            for node in (self.points.node, self.segments.node, *self._drawn):
+                if node.GetTransformNodeID() != parent:
+                    node.SetAndObserveTransformNodeID(parent)
+                if not node.IsA("vtkMRMLMarkupsLineNode"):
+                    node.SetDisplayVisibility(visible)
+
+    def release(self) -> None:
+        """Stop watching. The store and the saved nodes stay in the scene."""
+        self._observers.clear()
+        for node in self._drawn:
+            if self._scene.IsNodePresent(node) and not self._scene.IsClosing():
+                self._scene.RemoveNode(node)
+        self._drawn = []
+
+    def set_aside(self) -> None:
+        """After `release`: tie the store to no volume, and hide what it refers to."""
+        self.store.SetNodeReferenceID(VOLUME_ROLE, None)
+        for node in (self.points.node, self.segments.node):
+            node.SetDisplayVisibility(False)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        was_writing, self._is_writing = self._is_writing, True
+        try:
+            yield
+        finally:
+            self._is_writing = was_writing
+
+    def _edited(self) -> None:
+        if not self._is_writing:
+            self._on_edit()
+
+    def _write_findings(self) -> None:
+        self.store.SetText(dump_state(self._shown))
+        show_table(self.table, self._shown)
+
+    def _build(self) -> None:
+        self.release()
+        if not (self.store and self._scene.IsNodePresent(self.store)):
+            self.store = self._add("vtkMRMLTextNode", "findings")
+            self.store.SetAttribute(STORE_ATTRIBUTE, "1")
+            self.store.SetForceCreateStorageNode(self.store.CreateStorageNodeAlways)
+        self.store.SetNodeReferenceID(VOLUME_ROLE, self._volume.node.GetID())
+        missing = [
+            role for role, node in self._saved.items() if not self._scene.IsNodePresent(node)
+        ]
+        for role in missing:
+            self._saved[role] = self._add(*SAVED_NODES[role])
+        for role, node in self._saved.items():
+            self.store.SetNodeReferenceID(role, node.GetID())
+        self.points = NodulePoints(self._saved[POINTS], self._observers, self._edited)
+        self.segments = NoduleSegments(self._saved[SEGMENTATION], self._observers, self._edited)
+        self.table = self._saved[TABLE]
+        self.axes = [self._axis_lines(of_core=False), self._axis_lines(of_core=True)]
+        self._surfaces = Surfaces(
+            *(self._draw("vtkMRMLModelNode", name) for name in ("Lungs", "Nodules"))
+        )
+        with self._writing():
+            # Only a node that was just made is filled: the others may hold a reader's edits.
+            if POINTS in missing:
+                styles.style_points(self.points.node)
+                self.points.show(self._shown)
+            if SEGMENTATION in missing:
+                styles.style_segmentation(self.segments.node, self._volume.node)
+                self.segments.show(self._shown, self._volume.voxels().grid)
+            self._write_findings()
+        display = self.points.node.GetDisplayNode()
+        self._observers.add(display, [display.JumpToPointEvent], self._point_clicked)
+
+    def _add(self, class_name: str, purpose: str) -> Node:
+        name = self._scene.GenerateUniqueName(f"{self._volume.node.GetName()} {purpose}")
+        return self._scene.AddNewNodeByClass(class_name, name)
+
+    def _draw(self, class_name: str, name: str) -> Node:
+        node = self._scene.AddNewNodeByClass(class_name, name)
+        node.CreateDefaultDisplayNodes()
+        for part in (node, node.GetDisplayNode()):
+            part.SetSaveWithScene(False)
+        self._drawn.append(node)
+        return node
+
+    def _axis_lines(self, *, of_core: bool) -> AxisLines:
+        def line(name: str) -> WatchedMarkups:
+            node = self._draw("vtkMRMLMarkupsLineNode", f"Core {name.lower()}" if of_core else name)
+            styles.style_axis(node, of_core=of_core)
+            return WatchedMarkups(node, self._observers, self._edited)
+
+        return AxisLines((line("Long"), line("Short")), of_core=of_core)
+
+    def _point_clicked(self) -> None:
+        index = self.points.node.GetDisplayNode().GetActiveControlPoint()
+        if index >= 0 and (nodule_id := self.points.nodule_id_at(index, self._shown)):
+            self._on_point_clicked(nodule_id)

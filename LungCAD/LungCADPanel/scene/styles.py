@@ -1,0 +1,40 @@
+"""How the result nodes look. Marks are small and outlines hollow, to leave the nodule visible."""
+
+from LungCADLib.findings import Review
+from LungCADLib.reports.key_images import AXIS_COLOR, CORE_COLOR
+from LungCADLib.wording import REVIEW_COLORS
+from LungCADPanel.scene.coordinates import Node
+
+
+def style_points(node: Node) -> None:
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    display.SetGlyphType(display.Cross2D)
+    display.SetGlyphScale(1.5)
+    display.SetTextScale(3.5)
+    display.SetSelectedColor(*REVIEW_COLORS[Review.UNREVIEWED])
+    display.SetColor(*REVIEW_COLORS[Review.ACCEPTED])
+
+
+def style_segmentation(node: Node, volume: Node) -> None:
+    node.CreateDefaultDisplayNodes()
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    node.GetDisplayNode().SetOpacity2DFill(0.08)
+    node.GetDisplayNode().SetSliceIntersectionThickness(2)
+
+
+def style_axis(node: Node, *, of_core: bool) -> None:
+    display = node.GetDisplayNode()
+    display.SetSelectedColor(*(part / 255 for part in (CORE_COLOR if of_core else AXIS_COLOR)))
+    display.SetGlyphScale(1.3)
+    display.SetLineThickness(0.25)
+    display.SetPropertiesLabelVisibility(
+        False
+    )  # it would cover the nodule; the card has the lengths
+
+
+def style_surfaces(lungs: Node, nodules: Node) -> None:
+    lungs.SetSelectable(False)
+    lungs.GetDisplayNode().SetColor(0.6, 0.75, 0.9)
+    lungs.GetDisplayNode().SetOpacity(0.15)
+    nodules.GetDisplayNode().SetColor(*REVIEW_COLORS[Review.UNREVIEWED])

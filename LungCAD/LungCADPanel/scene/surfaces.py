@@ -1,0 +1,63 @@
+"""Models for the 3D view: the lungs, and the nodules within them."""
+
+from typing import Any
+
+import numpy as np
+import vtk
+from scipy import ndimage
+from vtk.util import numpy_support
+
+from LungCADLib.anatomy import Lungs
+from LungCADLib.findings import Findings
+from LungCADLib.scans.geometry import Volume
+from LungCADPanel.scene import styles
+from LungCADPanel.scene.coordinates import Node, ijk_to_ras
+
+
+class Surfaces:
+    """Made from the findings, not the segments, so that painting never waits for a surface."""
+
+    def __init__(self, lungs_node: Node, nodules_node: Node) -> None:
+        self._lungs_node, self._nodules_node = lungs_node, nodules_node
+        styles.style_surfaces(lungs_node, nodules_node)
+        self._lungs: Lungs | None = None
+        self._meshes: dict[int, Any] = {}
+
+    def show(self, findings: Findings) -> None:
+        if findings.lungs and findings.lungs is not self._lungs:
+            self._lungs = findings.lungs
+            grid = findings.lungs.mask.grid.padded(2)
+            smooth = ndimage.gaussian_filter(
+                findings.lungs.mask.placed_on(grid).astype(np.float32), 1.0
+            )
+            self._lungs_node.SetAndObservePolyData(_mesh(Volume(smooth - 0.5, grid)))
+        outlines = {
+            nodule.whole.outline.digest: nodule.whole.outline for nodule in findings.nodules
+        }
+        if outlines.keys() != self._meshes.keys():
+            self._meshes = {
+                key: self._meshes.get(key) or _mesh(outline.field())
+                for key, outline in outlines.items()
+            }
+            together = vtk.vtkAppendPolyData()
+            for mesh in (vtk.vtkPolyData(), *self._meshes.values()):
+                together.AddInputData(mesh)
+            together.Update()
+            self._nodules_node.SetAndObservePolyData(together.GetOutput())
+
+
+def _mesh(field: Volume) -> Any:
+    image = vtk.vtkImageData()
+    image.SetDimensions(field.grid.shape[::-1])
+    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(field.values.ravel(), deep=True))
+    contour = vtk.vtkFlyingEdges3D()
+    contour.SetInputData(image)
+    contour.SetValue(0, 0)
+    contour.ComputeScalarsOff()
+    transform = vtk.vtkTransform()
+    transform.SetMatrix(ijk_to_ras(field.grid))
+    placed = vtk.vtkTransformPolyDataFilter()
+    placed.SetTransform(transform)
+    placed.SetInputConnection(contour.GetOutputPort())
+    placed.Update()
+    return placed.GetOutput()

@@ -1,0 +1,72 @@
+"""The slice and 3D views, driven through their MRML nodes."""
+
+import slicer
+import vtk
+
+from LungCADLib.reports.key_images import LUNG_LEVEL_HU, LUNG_WINDOW_HU
+from LungCADLib.scans.geometry import Point
+from LungCADPanel.scene.coordinates import Node, to_world
+
+MAIN_VIEWS = ("Red", "Green", "Yellow")
+SLAB_MM = 10.0
+
+
+class SliceViews:
+    def __init__(self, scene: Node, names: tuple[str, ...] = MAIN_VIEWS) -> None:
+        self._scene = scene
+        self._names = names
+
+    @property
+    def nodes(self) -> list[Node]:
+        return self._singletons("vtkMRMLSliceNode")
+
+    @property
+    def shows_mip(self) -> bool:
+        return any(node.GetSlabReconstructionEnabled() for node in self.nodes)
+
+    def show(self, volume: Node) -> None:
+        for composite in self._singletons("vtkMRMLSliceCompositeNode"):
+            composite.SetBackgroundVolumeID(volume.GetID())
+
+    def focus(self, volume: Node, point_lps_mm: Point, width_mm: float) -> None:
+        """Show `volume` at the lung window, centred on a point and `width_mm` across."""
+        self.show(volume)
+        volume.CreateDefaultDisplayNodes()
+        volume.GetDisplayNode().AutoWindowLevelOff()
+        volume.GetDisplayNode().SetWindowLevel(LUNG_WINDOW_HU, LUNG_LEVEL_HU)
+        for node in self.nodes:
+            with slicer.util.NodeModify(node):
+                across, down, depth = node.GetFieldOfView()
+                zoom = width_mm / min(across, down)
+                node.SetFieldOfView(across * zoom, down * zoom, depth)
+                node.SetXYZOrigin(0, 0, 0)
+                node.JumpSliceByCentering(*to_world(volume, point_lps_mm))
+
+    def set_mip(self, enabled: bool) -> None:
+        for node in self.nodes:
+            with slicer.util.NodeModify(node):
+                node.SetSlabReconstructionType(vtk.VTK_IMAGE_SLAB_MAX)
+                node.SetSlabReconstructionThickness(SLAB_MM)
+                node.SetSlabReconstructionEnabled(enabled)
+
+    def _singletons(self, class_name: str) -> list[Node]:
+        return list(
+            filter(None, (self._scene.GetSingletonNode(name, class_name) for name in self._names))
+        )
+
+
+def aim_cameras(volume: Node, point_lps_mm: Point) -> None:
+    """Slide each 3D camera until it looks at a point, keeping its direction and distance."""
+    target = to_world(volume, point_lps_mm)
+    for camera in volume.GetScene().GetNodesByClass("vtkMRMLCameraNode"):
+        places = zip(camera.GetPosition(), camera.GetFocalPoint(), target, strict=True)
+        camera.SetPosition([position - focus + aim for position, focus, aim in places])
+        camera.SetFocalPoint(target)
+        camera.ResetClippingRange()
+
+
+def start_placing(points: Node) -> None:
+    """The next click in a view adds one point to this list."""
+    logic = slicer.modules.markups.logic()
+    logic.SetActiveListID(points)
+    logic.StartPlaceMode(False)

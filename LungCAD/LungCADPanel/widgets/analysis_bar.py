@@ -1,0 +1,96 @@
+"""The top of the panel: the volume, Analyze, progress, and the scan's result with its warnings."""
+
+import qt
+
+from LungCADLib import wording
+from LungCADLib.findings import Findings, Status
+from LungCADPanel.presenter.session import Session
+from LungCADPanel.scene.volumes import scalar_volumes
+from LungCADPanel.widgets import parts
+
+# A sign as well as a colour: (sign, background).
+BANNERS = {
+    "not analysed": ("○", "#e4e4e4"),
+    "running": ("…", "#e4e4e4"),
+    "failed": ("✖", "#f6c3bd"),
+    "incomplete": ("▲", "#ffe3a3"),
+    "clear": ("✔", "#c5e8cf"),
+    "found": ("●", "#c9def5"),
+}
+
+
+class AnalysisBar:
+    def __init__(self, session: Session, guard: parts.Guard, analyze: parts.Action) -> None:
+        self._session = session
+        self._volumes = parts.Choice(
+            "volume", [], guard(lambda: session.choose_volume(self._volumes.value))
+        )
+        self._analyze = parts.button(
+            "analyze", "Analyze", "Search this CT in the background", guard(analyze)
+        )
+        self._progress = qt.QProgressBar()
+        self._progress.setObjectName("progress")
+        self._running = parts.row(
+            self._progress,
+            parts.button("cancel", "Cancel", "Stop the analysis", guard(self._cancel)),
+            stretch=self._progress,
+        )
+        self._result, self._warnings, self._message = map(
+            parts.label, ("result", "warnings", "message")
+        )
+        self._warnings.setStyleSheet(_boxed(BANNERS["incomplete"][1]))
+        self._message.setStyleSheet(_boxed("#fff8dc"))
+        self.widget = parts.column(
+            parts.row(self._volumes.widget, self._analyze, stretch=self._volumes.widget),
+            self._running,
+            self._result,
+            self._warnings,
+            self._message,
+        )
+
+    def refresh(self) -> None:
+        session = self._session
+        self._volumes.set_options(
+            [(node.GetName(), node) for node in scalar_volumes(session.scene)]
+        )
+        self._volumes.show(session.volume)
+        warnings = session.reading.findings.warnings if session.reading else []
+        parts.show_text(self._warnings, "\n".join(f"▲ {warning}" for warning in warnings))
+        parts.show_text(self._message, session.message)
+        self.refresh_progress()
+
+    def refresh_progress(self) -> None:
+        reading = self._session.reading
+        progress = reading.case.progress if reading else None
+        self._running.setVisible(progress is not None)
+        self._analyze.setEnabled(self._session.volume is not None and progress is None)
+        if progress:
+            self._progress.setFormat(f"{progress.stage}: %p%")
+            self._progress.setValue(round(100 * progress.fraction))
+            kind, text = "running", "Analysing. You can keep reading."
+        elif reading:
+            kind, text = _kind(reading.findings), wording.scan_result(reading.findings)
+        else:
+            kind, text = (
+                "not analysed",
+                "Not analysed." if self._session.volume else "Load a chest CT.",
+            )
+        sign, color = BANNERS[kind]
+        self._result.setText(f"{sign}  {text}")
+        self._result.setStyleSheet(f"{_boxed(color)} font-weight: bold;")
+
+    def _cancel(self) -> None:
+        if self._session.reading:
+            self._session.reading.case.cancel()
+
+
+def _kind(findings: Findings) -> str:
+    if findings.status is not Status.COMPLETE:
+        return findings.status
+    if findings.nodules:
+        return "found"
+    return "clear" if findings.covers_the_lungs else "incomplete"
+
+
+def _boxed(color: str) -> str:
+    return f"background: {color}; color: black; padding: 5px; border-radius: 3px;"

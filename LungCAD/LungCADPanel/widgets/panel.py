@@ -1,0 +1,95 @@
+"""The whole panel."""
+
+import logging
+import traceback
+from collections.abc import Callable
+
+import qt
+
+from LungCADLib.errors import LungCADError, explain
+from LungCADLib.wording import RESEARCH_USE
+from LungCADPanel.presenter.review import ReviewActions
+from LungCADPanel.presenter.session import Session
+from LungCADPanel.widgets import parts
+from LungCADPanel.widgets.analysis_bar import AnalysisBar
+from LungCADPanel.widgets.detail_card import DetailCard
+from LungCADPanel.widgets.files_bar import FilesBar
+from LungCADPanel.widgets.nodule_table import NoduleTable
+from LungCADPanel.widgets.review_bar import ReviewBar
+from LungCADPanel.widgets.settings_page import SettingsPage
+
+
+class Panel:
+    def __init__(self, session: Session, window: parts.Widget) -> None:
+        self.session = session
+        guard, actions = self._guard, ReviewActions(session)
+        self._analysis = AnalysisBar(session, guard, self._analyze)
+        self._table = NoduleTable(session, actions, guard)
+        self._review = ReviewBar(session, actions, guard, window, lambda: self._table.order)
+        self._detail = DetailCard(session, guard)
+        self._files = FilesBar(session, guard)
+        self._settings = SettingsPage(session)
+        self._sections = [self._analysis, self._table, self._review, self._detail, self._files]
+
+        tabs = qt.QTabWidget()
+        tabs.setObjectName("pages")
+        for title, page in (("Nodule", self._detail.widget), ("Settings", self._settings.widget)):
+            tabs.addTab(_scrolling(page), title)
+        notice = parts.label("notice")
+        notice.setText(RESEARCH_USE)
+        self.widget = parts.column(
+            self._analysis.widget,
+            self._table.widget,
+            self._review.widget,
+            tabs,
+            self._files.widget,
+            notice,
+        )
+        self.widget.layout().setStretchFactor(tabs, 1)
+        session.on_change, session.on_progress = self._refresh, self._analysis.refresh_progress
+        self._refresh()
+
+    def set_active(self, active: bool) -> None:
+        self._detail.keep_note()
+        self._review.set_active(active)
+        self.session.look_again()
+
+    def close(self) -> None:
+        self._detail.keep_note()
+        self._review.close()
+        self.session.close()
+
+    def _refresh(self) -> None:
+        for section in self._sections:
+            section.refresh()  # type: ignore[attr-defined]
+
+    def _analyze(self) -> None:
+        self.session.working_reading().case.analyze(thorough=self._settings.thorough)
+
+    def _guard(self, action: parts.Action) -> Callable[..., None]:
+        def run(*_: object) -> None:
+            try:
+                self.session.act(action)
+            except Exception as error:
+                if not isinstance(error, LungCADError):
+                    # Only where it happened: the message itself could quote the patient's data.
+                    logging.error(
+                        "%s in\n%s",
+                        type(error).__name__,
+                        "".join(traceback.format_tb(error.__traceback__)),
+                    )
+                self.session.say(explain(error))
+
+        return run
+
+
+def _scrolling(page: parts.Widget) -> parts.Widget:
+    """Pages scroll by themselves, so the result and the warnings above them stay in view."""
+    holder = parts.column(page)
+    holder.layout().addStretch(1)
+    holder.layout().setContentsMargins(4, 4, 4, 4)
+    area = qt.QScrollArea()
+    area.setWidgetResizable(True)
+    area.setWidget(holder)
+    area.setMinimumHeight(220)
+    return area

@@ -1,0 +1,1 @@
+"""The background process that serves the Slicer panel."""

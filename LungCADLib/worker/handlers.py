@@ -1,0 +1,71 @@
+"""Answer requests. The worker keeps nothing but the models and the last few scans."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from LungCADLib.detection.lungs import lungs_if_any, segment_lungs
+from LungCADLib.findings import Findings
+from LungCADLib.malignancy.assessment import assess
+from LungCADLib.models import Models
+from LungCADLib.pipeline import analyze_scan, nodule_at
+from LungCADLib.progress import OnProgress
+from LungCADLib.scans.reading import adopt_scan
+from LungCADLib.scans.scan import Scan
+from LungCADLib.worker import protocol
+
+CACHED_SCANS = 3
+
+T = TypeVar("T")
+
+
+class _Once(Generic[T]):
+    """A value made by the first thread to ask for it."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = lru_cache(1)(make)
+        self._lock = threading.Lock()
+
+    def __call__(self) -> T:
+        with self._lock:
+            return self._make()
+
+
+class _Loaded:
+    def __init__(self, stem: str) -> None:
+        self.scan = scan = _Once(lambda: _read_shared(stem))
+        self.lungs = _Once(lambda: lungs_if_any(scan().hu))
+
+
+class Handlers:
+    def __init__(self, models_folder: Path | None) -> None:
+        self._models = _Once(lambda: Models.load(models_folder))
+        self._loaded = lru_cache(CACHED_SCANS)(_Loaded)
+
+    def answer(self, request: protocol.Request, on_progress: OnProgress) -> object:
+        match request:
+            case protocol.Describe(stem):
+                scan = self._loaded(stem).scan()
+                return Findings(scan.source, scan.pixel_hash, models=self._models().versions)
+            case protocol.Analyze(stem, thorough):
+                return self._analyze(self._loaded(stem), thorough, on_progress)
+            case protocol.OutlineAt(stem, point):
+                return nodule_at(self._loaded(stem).scan(), point, self._models())
+            case protocol.Assess(stem, outline):
+                loaded = self._loaded(stem)
+                return assess(outline, loaded.scan().hu, loaded.lungs(), self._models().rater)
+        raise NotImplementedError(type(request).__name__)
+
+    def _analyze(self, loaded: _Loaded, thorough: bool, on_progress: OnProgress) -> Findings:
+        on_progress("Reading the scan", 0.0)
+        scan = loaded.scan()
+        on_progress("Finding the lungs", 0.1)
+        lungs = loaded.lungs() or segment_lungs(scan.hu)  # without lungs, this says so
+        return analyze_scan(scan, lungs, self._models(), thorough=thorough, on_progress=on_progress)
+
+
+def _read_shared(stem: str) -> Scan:
+    shared, volume = protocol.SharedScan.read(Path(stem))
+    return adopt_scan(volume, shared.path, [Path(file) for file in shared.dicom_files])

@@ -1,0 +1,84 @@
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import LungCADLib
+from LungCADLib.models import Models
+from LungCADLib.scans.reading import read_scan
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the real data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def dicom_folder(shared, tmp_path_factory):
+    """LIDC-IDRI-0003: 140 slices of 2.5 mm, with three LUNA16 nodules."""
+    folder = tmp_path_factory.mktemp("lidc-0003")
+    with zipfile.ZipFile(shared / "scans" / "lidc-0003.zip") as archive:
+        for member in archive.namelist():
+            if not member.endswith("/"):
+                (folder / Path(member).name).write_bytes(archive.read(member))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scan(dicom_folder):
+    return read_scan(dicom_folder)
+
+
+@pytest.fixture(scope="session")
+def true_nodules(shared, scan):
+    """Rows (x, y, z, diameter), largest first."""
+    lines = (shared / "tables" / "luna16-annotations.csv").read_text().splitlines()
+    rows = [
+        line.split(",")[1:] for line in lines if line.startswith(scan.source.acquisition.series_uid)
+    ]
+    return np.array(sorted(np.array(rows, float), key=lambda row: -row[3]))
+
+
+@pytest.fixture(scope="session")
+def models():
+    return Models.load()
+
+
+@pytest.fixture(scope="session")
+def results(scan, models, tmp_path_factory):
+    """The scan's results folder. Tests that write to it take a copy."""
+    folder = tmp_path_factory.mktemp("results")
+    LungCADLib.analyze(scan, folder, models=models)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def findings(results):
+    return LungCADLib.load(results)
+
+
+@pytest.fixture
+def reader():
+    from support.reader import Reader
+
+    reader = Reader()
+    yield reader
+    reader.quit()
+    reader.scene.Clear()
+
+
+@pytest.fixture
+def reading(reader, scan, results):
+    """A reader who has the real scan and its results open."""
+    reader.load(scan.hu)
+    reader.click("open", results)
+    return reader

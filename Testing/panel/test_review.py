@@ -1,0 +1,161 @@
+"""Going through the findings of a real scan."""
+
+import numpy as np
+import pytest
+import slicer
+from PySide6.QtCore import Qt
+
+from LungCADLib.findings import Review
+from support.reader import coordinates
+
+
+def current(reader):
+    return reader.session.reading.current
+
+
+def test_next_and_previous_centre_and_zoom_the_views_at_a_lung_window(reading):
+    first, second, *_, last = reading.findings.nodules
+    reading.press("N")
+    assert current(reading) == first
+    reading.click("next")
+    assert current(reading) == second
+
+    for view in reading.session.views.nodes:
+        center = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 3]
+        assert second.whole.outline.contains(coordinates.to_lps(center))
+        assert min(view.GetFieldOfView()[:2]) == pytest.approx(110)
+    assert len(reading.session.views.nodes) == 3
+    display = reading.session.volume.GetDisplayNode()
+    assert (display.GetWindow(), display.GetLevel()) == (1500, -600)
+    long_line, short_line = (line.node for line in reading.nodes.axes[0].lines)
+    assert long_line.GetLineLengthWorld() == pytest.approx(second.whole.long_axis_mm)
+    assert short_line.GetLineLengthWorld() == pytest.approx(second.whole.short_axis_mm)
+
+    reading.press("P")
+    reading.press("P")
+    assert current(reading) == last
+
+
+def test_nodules_show_in_3d_within_the_lungs(reading):
+    lungs, nodules = (
+        reading.scene.GetFirstNodeByName(name).GetPolyData() for name in ("Lungs", "Nodules")
+    )
+    outer, inner = np.reshape(lungs.GetBounds(), (3, 2)), np.reshape(nodules.GetBounds(), (3, 2))
+    assert np.all(
+        (outer[:, 0] < inner[:, 0]) & (inner[:, 0] < inner[:, 1]) & (inner[:, 1] < outer[:, 1])
+    )
+    for nodule in reading.findings.nodules:
+        surface = slicer.util.arrayFromModelPoints(reading.scene.GetFirstNodeByName("Nodules"))
+        distances = np.linalg.norm(surface - coordinates.to_ras(nodule.center_lps_mm), axis=1)
+        assert distances.min() < nodule.whole.long_axis_mm / 2
+
+
+def test_accept_and_reject_move_on_and_the_rejected_can_come_back(reading):
+    ids = [nodule.id for nodule in reading.findings.nodules]
+    reading.select(ids[0])
+    reading.press("A")
+    reading.press("X")
+    assert current(reading).id == ids[2]
+    assert [reading.row(key)["Review"] for key in ids[:3]] == ["accepted", "rejected", "unreviewed"]
+    assert reading.rows()[-1]["No."] == str(ids[1])
+    reading.assert_all_agree()
+
+    reading.select(ids[1])
+    reading.click("accept")
+    assert [nodule.id for nodule in reading.findings.nodules] == ids
+    reading.assert_all_agree()
+
+
+def test_several_are_rejected_at_once_and_undone_at_once(reading):
+    before = reading.findings
+    reading.select(1, 3)
+    reading.click("reject")
+    assert [nodule.id for nodule in reading.findings.shown if nodule.review is Review.REJECTED] == [
+        1,
+        3,
+    ]
+    reading.press("Z", Qt.KeyboardModifier.ControlModifier)
+    assert reading.findings == before
+    reading.assert_all_agree()
+
+
+def test_sensitivity_reveals_at_once_and_never_hides_what_was_touched(reading):
+    numbered = {nodule.id: nodule.center_lps_mm for nodule in reading.findings.nodules}
+    slider = reading.widget("sensitivity")
+    slider.setValue(slider.maximum())
+    assert reading.session.worker.is_idle
+    revealed = [nodule for nodule in reading.findings.nodules if nodule.id not in numbered]
+    assert len(revealed) > 1
+    assert all(nodule.assessment for nodule in revealed)
+    reading.assert_all_agree()
+
+    reading.select(revealed[0].id)
+    reading.type_in("note", "watch this")
+    slider.setValue(slider.minimum())
+    shown = {nodule.id for nodule in reading.findings.nodules}
+    assert shown - set(numbered) == {revealed[0].id}
+    reading.assert_all_agree()
+
+    slider.setValue(slider.maximum())
+    numbered |= {nodule.id: nodule.center_lps_mm for nodule in revealed}
+    assert {nodule.id: nodule.center_lps_mm for nodule in reading.findings.nodules} == numbered
+
+
+def test_sorting_is_numeric_and_keeps_the_selection(reading):
+    reading.select(1)
+    column = list(reading.rows()[0]).index("Volume (mm³)")
+    for descending in (False, True):
+        reading.widget("nodules").horizontalHeader().sectionClicked.emit(column)
+        volumes = [int(row["Volume (mm³)"]) for row in reading.rows()]
+        assert volumes == sorted(volumes, reverse=descending)
+        (picked,) = reading.widget("nodules").selectionModel().selectedRows()
+        assert reading.rows()[picked.row()]["No."] == "1"
+
+
+def test_one_key_hides_every_overlay_and_one_shows_a_mip(reading):
+    def visible():
+        nodes = reading.scene.GetNodesByClass("vtkMRMLDisplayableNode")
+        return {
+            node.GetName()
+            for node in nodes
+            if not node.IsA("vtkMRMLVolumeNode")
+            and not node.GetHideFromEditors()
+            and node.GetDisplayVisibility()
+        }
+
+    reading.select(1)
+    before = visible()
+    assert {"CT nodules", "CT outlines", "Long", "Short", "Lungs"} <= before
+    reading.press("H")
+    assert visible() == set()
+    reading.press("H")
+    assert visible() == before
+
+    for expected in (True, False):
+        reading.press("M")
+        assert [view.GetSlabReconstructionEnabled() for view in reading.session.views.nodes] == [
+            expected
+        ] * 3
+
+
+def test_keys_do_nothing_while_another_module_shows(reading):
+    reading.select(1)
+    reading.module.exit()
+    reading.press("X")
+    assert not reading.findings.holds_readers_work
+
+
+def test_the_card_has_three_planes_and_says_what_the_score_rests_on(reading):
+    reading.select(2)
+    assert reading.text("pictures").count("<img") == 3
+    facts = reading.text("facts")
+    assert reading.row(2)["Long (mm)"] in facts
+    assert f"image {reading.row(2)['Image']}" in facts
+    assert "not from biopsies" in facts
+
+
+def test_clicking_a_point_selects_its_row(reading):
+    display = reading.nodes.points.node.GetDisplayNode()
+    display.SetActiveControlPoint(reading.point_index(3))
+    display.InvokeEvent(display.JumpToPointEvent)
+    assert current(reading).id == 3

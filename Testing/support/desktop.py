@@ -1,0 +1,120 @@
+"""Real MRML from slicer-core, with stand-ins for the parts of desktop Slicer that it lacks."""
+
+import os
+import sys
+import tempfile
+import types
+import unittest
+from pathlib import Path
+from unittest import mock
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+
+import slicer
+from packaging.requirements import Requirement
+from PySide6 import QtCore, QtWidgets
+
+from support import pythonqt
+
+LOGICS = ("Color", "Volumes", "Markups", "SegmentationsModule", "Tables", "Texts")
+# As declared in Slicer's qMRMLSegmentEditorWidget.h.
+EDITOR_SLOTS = """setMRMLSegmentEditorNode setMRMLScene setSegmentationNode setSourceVolumeNode
+setCurrentSegmentID setActiveEffect setActiveEffectByName setEffectNameOrder removeViewObservations
+setUnorderedEffectsVisible setSegmentationNodeSelectorVisible setSourceVolumeNodeSelectorVisible
+setSpecifyGeometryButtonVisible setAddRemoveSegmentButtonsVisible setShow3DButtonVisible
+setSwitchToSegmentationsButtonVisible setMaskingSectionVisible setUndoEnabled""".split()  # noqa: SIM905
+
+application = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
+_settings_folder = tempfile.TemporaryDirectory()
+_kept = []
+
+
+class SegmentEditorWidget(pythonqt.Wrapper):
+    """Records what it is told. Tests paint through the MRML calls that the real effects make."""
+
+    calls = mock.Mock(spec=EDITOR_SLOTS)
+
+    def __init__(self):
+        super().__init__(QtWidgets.QLabel("Slicer's Segment Editor"))
+
+    def __getattr__(self, name):
+        return getattr(self.calls, name)
+
+
+class ScriptedLoadableModule:
+    def __init__(self, parent):
+        self.parent = parent
+
+
+class ScriptedLoadableModuleWidget:
+    def __init__(self, parent):
+        self.parent = parent
+        self.layout = parent.layout()
+
+    def setup(self):
+        pass
+
+
+class ScriptedLoadableModuleTest(unittest.TestCase):
+    def delayDisplay(self, message):
+        pass
+
+
+def install():
+    """Make `import qt` and the missing parts of `slicer` work. Safe to call again."""
+    if "qt" in sys.modules:
+        return
+    sys.modules["qt"] = pythonqt.make_module()
+    application.setOrganizationName("LungCAD tests")
+    QtCore.QSettings.setDefaultFormat(QtCore.QSettings.Format.IniFormat)
+    QtCore.QSettings.setPath(
+        QtCore.QSettings.Format.IniFormat, QtCore.QSettings.Scope.UserScope, _settings_folder.name
+    )
+    sys.modules["slicer.ScriptedLoadableModule"] = sys.modules[__name__]
+    slicer.packaging = sys.modules["slicer.packaging"] = types.SimpleNamespace(
+        load_requirements=lambda path: [
+            Requirement(line) for line in Path(path).read_text().splitlines()
+        ],
+        pip_check=lambda requirements: True,
+        pip_ensure=None,
+    )
+    slicer.qMRMLSegmentEditorWidget = SegmentEditorWidget
+    slicer.app = types.SimpleNamespace(
+        processEvents=application.processEvents,
+        clipboard=lambda: pythonqt.wrap(application.clipboard()),
+    )
+    slicer.util.startupEnvironment = lambda: dict(os.environ)
+    slicer.mrmlScene = _scene()
+
+
+def _scene():
+    scene = slicer.vtkMRMLScene()
+    logic = slicer.vtkSlicerApplicationLogic()
+    logic.SetMRMLScene(scene)
+    cache, io = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+    io.SetCacheManager(cache)
+    scene.SetCacheManager(cache)
+    scene.SetDataIOManager(io)
+    slicer.modules = types.SimpleNamespace()
+    for name in LOGICS:
+        module_logic = getattr(slicer, f"vtkSlicer{name}Logic")()
+        module_logic.SetMRMLApplicationLogic(logic)
+        module_logic.SetMRMLScene(scene)
+        module = {"Color": "Colors", "SegmentationsModule": "Segmentations"}.get(name, name)
+        logic.SetModuleLogic(module, module_logic)
+        setattr(
+            slicer.modules,
+            module.lower(),
+            types.SimpleNamespace(logic=lambda kept=module_logic: kept),
+        )
+    for name, orientation in (("Red", "Axial"), ("Green", "Coronal"), ("Yellow", "Sagittal")):
+        for tag in (name, f"{name}+"):
+            view = slicer.vtkMRMLSliceLogic()
+            view.SetMRMLApplicationLogic(logic)
+            view.SetMRMLScene(scene)
+            slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
+            view.AddSliceNode(tag).SetOrientation(orientation)
+            _kept.append(view)
+    scene.AddNode(slicer.vtkMRMLLayoutNode())
+    _kept.append(logic)
+    return scene
