@@ -19,6 +19,8 @@ _HOMES = {
     "analyze": "jobs.analysis",
     "demo": "jobs.analysis",
     "measure": "jobs.analysis",
+    "compare": "jobs.comparison",
+    "Context": "clinical",
     "train": "jobs.training",
     "load": "storage.results",
 }

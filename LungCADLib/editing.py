@@ -7,16 +7,9 @@ from functools import reduce
 import numpy as np
 from scipy import ndimage
 
+from LungCADLib.clinical import NoduleType
 from LungCADLib.errors import LungCADError
-from LungCADLib.findings import (
-    UNNUMBERED,
-    Findings,
-    Nodule,
-    NoduleType,
-    Origin,
-    PendingPoint,
-    Review,
-)
+from LungCADLib.findings import UNNUMBERED, Findings, Nodule, Origin, PendingPoint, Review
 from LungCADLib.measuring.axes import Axis
 from LungCADLib.measuring.measurement import Measurement, measure
 from LungCADLib.measuring.outline import ALL_NEIGHBOURS, Outline, dice
@@ -146,10 +139,9 @@ def split(nodule: Nodule, hu: Volume) -> list[Nodule]:
 
 def keeping_readers_work(earlier: Findings, fresh: Findings) -> Findings:
     """A new analysis of the same scan, with every touched nodule and every number carried over."""
+    earlier = earlier.for_rater(fresh.models["rater"])
     touched = [nodule for nodule in earlier.all_nodules if nodule.is_pinned]
     unclaimed = [nodule for nodule in earlier.all_nodules if not nodule.is_pinned]
-    if fresh.models.get("rater") != earlier.models.get("rater"):
-        touched = [replace(nodule, assessment=None) for nodule in touched]
     found_again, new = [], []
     for nodule in (*fresh.all_nodules, *fresh.weaker):
         if any(nodule.overlaps(other) for other in touched):

@@ -17,6 +17,14 @@ class ResultsError(LungCADError):
     """Stored results cannot be read, cannot be written, or belong to another scan."""
 
 
+class ComparisonError(LungCADError):
+    """Scans cannot be compared."""
+
+
+class DifferentPatientError(ComparisonError):
+    """The scans name different patients. The reader may confirm that it is one."""
+
+
 class TableError(LungCADError):
     """A table lacks a column or holds a value that cannot be understood."""
 

@@ -7,6 +7,8 @@ from enum import StrEnum
 from functools import cached_property
 
 from LungCADLib.anatomy import Lobe, Lungs
+from LungCADLib.clinical import Context, NoduleType, ReaderInput
+from LungCADLib.followup.mapping import Mapping
 from LungCADLib.measuring.measurement import Measurement, solid_core
 from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Point, Volume
 from LungCADLib.scans.scan import Scan, Source
@@ -14,12 +16,6 @@ from LungCADLib.scans.scan import Scan, Source
 MIN_NODULE_MM = 3.0
 MASS_ABOVE_MM = 30.0
 UNNUMBERED = 0
-
-
-class NoduleType(StrEnum):
-    SOLID = "solid"
-    PART_SOLID = "part-solid"
-    NON_SOLID = "non-solid"
 
 
 class Review(StrEnum):
@@ -33,11 +29,7 @@ class Origin(StrEnum):
     EDITED = "edited"
     READER_ADDED = "reader-added"
     LISTED = "listed"  # measured at a point from a table
-
-
-class BenignFeature(StrEnum):
-    CALCIFICATION = "benign calcification"
-    FAT = "fat"
+    COMPARISON = "found by comparison"  # at the place of a nodule in another scan
 
 
 class Status(StrEnum):
@@ -64,18 +56,7 @@ class Assessment:
     lobe: Lobe | None
 
 
-@dataclass(frozen=True)
-class ReaderInput:
-    """What the reader has said of a nodule. It outranks the models."""
-
-    type: NoduleType | None = None
-    lobe: Lobe | None = None
-    spiculated: bool | None = None
-    benign_feature: BenignFeature | None = None
-    note: str = ""
-
-
-def new_tracking_uid() -> str:
+def new_uid() -> str:
     return f"2.25.{uuid.uuid4().int}"
 
 
@@ -94,7 +75,7 @@ class Nodule:
     whole: Measurement
     detection_score: float
     id: int = UNNUMBERED
-    tracking_uid: str = field(default_factory=new_tracking_uid)
+    tracking_uid: str = field(default_factory=new_uid)
     assessment: Assessment | None = None
     core: Measurement | None = None
     core_edited: bool = False
@@ -139,7 +120,7 @@ class Nodule:
     @property
     def is_pinned(self) -> bool:
         """Whether it stays, whatever the detector says of it."""
-        return self.is_touched or self.origin is Origin.LISTED
+        return self.is_touched or self.origin is not Origin.AUTOMATIC
 
     @property
     def lacks_core(self) -> bool:
@@ -161,6 +142,39 @@ class PendingPoint:
 
 
 @dataclass(frozen=True)
+class Look:
+    """The outcome of looking for a nodule, then at `center_lps_mm`, in the other scan."""
+
+    nodule_id: int
+    from_prior: bool
+    center_lps_mm: Point
+    found_id: int | None
+
+
+@dataclass(frozen=True)
+class Prior:
+    """An earlier scan's findings, and once it is registered, the way there."""
+
+    findings: "Findings"
+    mapping: Mapping | None = None
+    looks: tuple[Look, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return self.findings.key
+
+
+@dataclass(frozen=True)
+class Link:
+    """The reader's word that two nodules are, or are not, the same."""
+
+    prior_key: str
+    current_id: int
+    prior_id: int
+    linked: bool
+
+
+@dataclass(frozen=True)
 class Findings:
     """All that is known of one scan.
 
@@ -170,6 +184,8 @@ class Findings:
         min_score: The detection score from which an untouched nodule is shown.
         models: The version of each model that took part.
         failure: Why the last analysis failed, if it did.
+        priors: The latest first.
+        record_uid: Stays through every edit. Findings that share it share their nodules' numbers.
     """
 
     source: Source
@@ -183,6 +199,15 @@ class Findings:
     min_score: float = 0.0
     next_id: int = 1
     models: dict[str, str] = field(default_factory=dict)
+    context: Context = Context()
+    priors: tuple[Prior, ...] = ()
+    links: tuple[Link, ...] = ()
+    record_uid: str = field(default_factory=new_uid)
+
+    @property
+    def key(self) -> str:
+        """Names the time point. Keys sort by date."""
+        return f"{self.source.acquisition.date} {self.pixel_hash}"
 
     @cached_property
     def shown(self) -> list[Nodule]:
@@ -225,7 +250,9 @@ class Findings:
     @property
     def holds_readers_work(self) -> bool:
         """Whether anything would be lost that running a command again cannot bring back."""
-        return bool(self.pending_points) or any(nodule.is_touched for nodule in self.all_nodules)
+        return bool(self.pending_points or self.links) or any(
+            nodule.is_touched for nodule in self.all_nodules
+        )
 
     @cached_property
     def grid(self) -> Grid:
@@ -269,6 +296,41 @@ class Findings:
         return replace(
             self, all_nodules=tuple(by_id[key] for key in sorted(by_id)), next_id=next_id
         )
+
+    def work_is_in(self, other: "Findings") -> bool:
+        """Whether `other` holds all of the reader's work that these findings hold."""
+
+        def work(findings: Findings) -> list[object]:
+            touched = (one for one in findings.all_nodules if one.is_touched)
+            return [
+                *findings.links,
+                *findings.pending_points,
+                *(replace(one, assessment=None) for one in touched),
+            ]
+
+        theirs = work(other)
+        return all(part in theirs for part in work(self))
+
+    def for_rater(self, version: str) -> "Findings":
+        """Without the scores of any other version of the rater, which cannot be compared with its."""
+        if self.models.get("rater") == version:
+            return self
+        unscored, weaker = (
+            tuple(replace(one, assessment=None) for one in nodules)
+            for nodules in (self.all_nodules, self.weaker)
+        )
+        return replace(
+            self, all_nodules=unscored, weaker=weaker, models=self.models | {"rater": version}
+        )
+
+    def prior(self, key: str) -> Prior | None:
+        return next((prior for prior in self.priors if prior.key == key), None)
+
+    def replacing_prior(self, prior: Prior) -> "Findings":
+        """Add a prior, or replace the one with its key."""
+        priors = {one.key: one for one in (*reversed(self.priors), prior)}.values()
+        by_date = sorted(priors, key=lambda one: str(one.findings.source.acquisition.date))
+        return replace(self, priors=tuple(reversed(by_date)))
 
     def with_min_score(self, min_score: float) -> "Findings":
         """Show candidates from this detection score, numbering those seen for the first time."""

@@ -44,6 +44,7 @@ def demo(**arguments: Any) -> None:
 @options.date
 @options.series
 @options.models
+@options.context
 def analyze(no_lung_filter: bool, **arguments: Any) -> None:
     """Find, outline, measure and score the nodules of SCAN."""
     from LungCADLib.cli.terminal import print_findings, progress_bar
@@ -64,11 +65,30 @@ def analyze(no_lung_filter: bool, **arguments: Any) -> None:
 @options.date
 @options.series
 @options.models
+@options.context
 def measure(**arguments: Any) -> None:
     """Outline, measure and score the nodule at each point."""
     from LungCADLib.cli.terminal import print_findings
 
     print_findings(LungCADLib.measure(**arguments))
+
+
+@lungcad.command()
+@click.argument("folders", metavar="DIR DIR...", nargs=-1, required=True, type=options.PATH)
+@options.output
+@click.option(
+    "--same-patient", is_flag=True, help="Compare although the scans name different patients."
+)
+@options.scans
+@options.models
+@options.context
+def compare(**arguments: Any) -> None:
+    """Pair the nodules of one patient's results folders, and measure their growth."""
+    from LungCADLib.cli.terminal import print_findings, progress_bar
+
+    with progress_bar() as on_progress:
+        findings = LungCADLib.compare(**arguments, on_progress=on_progress)
+    print_findings(findings)
 
 
 @lungcad.command()

@@ -10,7 +10,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from LungCADLib import wording
+from LungCADLib.columns import table_columns
 from LungCADLib.findings import Findings
+from LungCADLib.followup import wording as growth_wording
+from LungCADLib.followup.timeline import Timeline
+from LungCADLib.guidelines.advice import advise
 from LungCADLib.progress import OnProgress
 
 
@@ -44,19 +48,22 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_findings(findings: Findings) -> None:
+    timeline = Timeline(findings)
+    advice = advise(timeline)
     say(wording.scan_result(findings))
+    for line in (
+        *growth_wording.overview(timeline),
+        *(f"{name} {verdict}" for name, verdict in advice.exam.items()),
+    ):
+        say(line)
     if findings.nodules:
-        print_table(
-            [column.title for column in wording.COLUMNS],
-            (
-                [column.cell(findings, nodule).text for column in wording.COLUMNS]
-                for nodule in findings.nodules
-            ),
-        )
+        columns = table_columns(timeline, advice)
+        rows = ([column.cell(nodule).text for column in columns] for nodule in findings.nodules)
+        print_table([column.title for column in columns], rows)
         for caveat in dict.fromkeys(filter(None, map(wording.score_caveat, findings.nodules))):
             say(caveat)
         say(wording.SCORE_BASIS)
-    for warning in findings.warnings:
+    for warning in timeline.warnings:
         say(f"Warning: {warning}")
     say(wording.RESEARCH_USE)
 
@@ -64,5 +71,5 @@ def print_findings(findings: Findings) -> None:
 def _console() -> Console:
     # Users' text stays text, and a table that is piped is not folded to 80 columns.
     return Console(
-        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 240
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400
     )

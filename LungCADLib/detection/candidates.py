@@ -64,15 +64,22 @@ def find_candidates(
     return sorted(nodules + masses, key=lambda found: -found.score)
 
 
-def candidate_at(hu: Volume, point_lps_mm: Point, detectors: Sequence[Predictor]) -> Candidate:
-    """The size and score of what the detector sees at a point; a score of 0 if that is nothing."""
+def candidates_around(
+    hu: Volume, point_lps_mm: Point, detectors: Sequence[Predictor]
+) -> list[Candidate]:
+    """What the detector sees near a point, at both scales."""
     fine = hu.resampled(Grid.centered(point_lps_mm, 48, AXIAL_AXES * SPACING_MM))
     wide = hu.resampled(
         Grid.centered(point_lps_mm, 96, AXIAL_AXES * SPACING_MM * COARSE_FACTOR / 2)
     )
+    return detect(fine, detectors) + _masses(detect(wide.block_averaged(2), detectors))
+
+
+def candidate_at(hu: Volume, point_lps_mm: Point, detectors: Sequence[Predictor]) -> Candidate:
+    """The size and score of what the detector sees at a point; a score of 0 if that is nothing."""
     around = [
         found
-        for found in detect(fine, detectors) + _masses(detect(wide.block_averaged(2), detectors))
+        for found in candidates_around(hu, point_lps_mm, detectors)
         if np.linalg.norm(np.subtract(found.center_lps_mm, point_lps_mm) / np.add(found.size_mm, 4))
         <= 0.5
     ]

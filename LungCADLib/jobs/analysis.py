@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from LungCADLib.clinical import Context
 from LungCADLib.detection.lungs import lungs_if_any, segment_lungs
 from LungCADLib.editing import keeping_readers_work
-from LungCADLib.errors import LungCADError, ResultsError, TableError
+from LungCADLib.errors import LungCADError, TableError
 from LungCADLib.findings import Findings
 from LungCADLib.models import Models
 from LungCADLib.phantom import chest_phantom
@@ -18,7 +19,7 @@ from LungCADLib.progress import OnProgress, unreported
 from LungCADLib.scans.geometry import Point, as_point
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.scans.scan import Scan
-from LungCADLib.storage.results import Stored, has_exports, read_results_if_any, write_results
+from LungCADLib.storage.results import Stored, check_replaceable, write_results
 from LungCADLib.tables import read_table
 
 MAX_POINTS = 10_000
@@ -35,6 +36,7 @@ def analyze(
     thorough: bool = False,
     date: datetime.date | None = None,
     series: str | None = None,
+    context: Context | None = None,
     models: ModelsLike = None,
     on_progress: OnProgress = unreported,
 ) -> Findings:
@@ -49,6 +51,7 @@ def analyze(
         thorough: Search in all eight mirror images, and with every detector.
         date: The date of a scan that records none.
         series: The number or UID of the DICOM series to take.
+        context: The clinical context, without which there is no category or advice.
         models: A site's model folder, or models already loaded.
 
     Raises:
@@ -58,7 +61,9 @@ def analyze(
         raise LungCADError(f"The minimum score must lie between 0 and 1, not {min_score}.")
     on_progress("Reading the scan", 0.0)
     scan = _opened(scan, series, date)
-    earlier = _replaceable_results(output, scan, keeps_readers_work=True)
+    earlier = check_replaceable(
+        output, scan.pixel_hash, keeps=lambda held: held.findings.is_of(scan)
+    )
     on_progress("Finding the lungs", 0.1)
     lungs = segment_lungs(scan.hu) if lung_filter else None
     models = loaded(models)
@@ -69,7 +74,7 @@ def analyze(
         findings = with_missing_scores(
             keeping_readers_work(earlier.findings, findings), scan, models
         )
-    return _saved(findings, output, earlier)
+    return _saved(findings, context, output, earlier)
 
 
 def measure(
@@ -79,6 +84,7 @@ def measure(
     *,
     date: datetime.date | None = None,
     series: str | None = None,
+    context: Context | None = None,
     models: ModelsLike = None,
 ) -> Findings:
     """Outline, measure and score the nodule at each point, on any CT or crop.
@@ -88,9 +94,11 @@ def measure(
     """
     points_lps_mm = _points(points)
     scan = _opened(scan, series, date)
-    earlier = _replaceable_results(output, scan, keeps_readers_work=False)
+    earlier = check_replaceable(output, scan.pixel_hash, keeps=lambda held: False)
     lungs = lungs_if_any(scan.hu)
-    return _saved(measure_points(scan, lungs, loaded(models), points_lps_mm), output, earlier)
+    return _saved(
+        measure_points(scan, lungs, loaded(models), points_lps_mm), context, output, earlier
+    )
 
 
 def demo(
@@ -121,25 +129,10 @@ def _points(points: str | Path | Sequence[Sequence[float]]) -> list[Point]:
     return [as_point(point) for point in points]
 
 
-def _replaceable_results(
-    output: str | Path | None, scan: Scan, *, keeps_readers_work: bool
-) -> Stored | None:
-    """What `output` holds now, provided that writing there would lose nothing."""
-    if output is None or not (earlier := read_results_if_any(output)):
-        return None
-    same_scan = earlier.findings.is_of(scan)
-    if earlier.findings.holds_readers_work and not (same_scan and keeps_readers_work):
-        raise ResultsError(
-            f"{output} holds a reader's work, which would be lost. Choose another folder."
-        )
-    if not same_scan and has_exports(output):
-        raise ResultsError(
-            f"{output} holds another scan's results and reports. Choose another folder."
-        )
-    return earlier
-
-
-def _saved(findings: Findings, output: str | Path | None, earlier: Stored | None) -> Findings:
+def _saved(
+    findings: Findings, context: Context | None, output: str | Path | None, earlier: Stored | None
+) -> Findings:
+    findings = replace(findings, context=findings.context.updated(context))
     if output is not None:
         write_results(findings, output, replacing=earlier.stamp if earlier else None)
     return findings

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from LungCADLib.anatomy import Lungs
+from LungCADLib.clinical import NoduleType
 from LungCADLib.detection.outlines import FLIPS
 from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
-from LungCADLib.findings import Assessment, NoduleType
+from LungCADLib.findings import Assessment
 from LungCADLib.malignancy.calibration import calibrated
 from LungCADLib.measuring.outline import FULL, Outline
 from LungCADLib.models import Model

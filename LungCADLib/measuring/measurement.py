@@ -1,12 +1,14 @@
 """Size and density of an outlined lesion or of its solid core."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 from scipy import ndimage
 
 from LungCADLib.measuring.axes import Axis, measure_axes
 from LungCADLib.measuring.outline import FULL, Outline
+from LungCADLib.rounding import mean_diameter
 from LungCADLib.scans.geometry import Volume
 
 SOLID_FROM_HU = -300
@@ -40,6 +42,10 @@ class Measurement:
     @property
     def mean_diameter_mm(self) -> float:
         return (self.long_axis_mm + self.short_axis_mm) / 2
+
+    @property
+    def reported_mean_mm(self) -> Decimal:
+        return mean_diameter(self.long_axis_mm, self.short_axis_mm)
 
     @property
     def volume_mm3(self) -> float:

@@ -19,6 +19,7 @@ import numpy as np
 from LungCADLib.scans.geometry import Array
 
 MAX_MASK_VOXELS = 2**29
+PACKED_TYPES = {"uint8": "u1", "int16": "<i2"}
 
 T = TypeVar("T")
 
@@ -30,10 +31,12 @@ def encode(value: Any) -> Any:
         return value.value
     if isinstance(value, datetime.date):
         return value.isoformat()
-    if isinstance(value, np.ndarray) and value.dtype == np.uint8:
+    if isinstance(value, np.ndarray) and value.dtype.name in PACKED_TYPES:
+        packed = zlib.compress(value.astype(PACKED_TYPES[value.dtype.name]).tobytes(), 1)
         return {
-            "shape": value.shape,
-            "zlib": base64.b64encode(zlib.compress(value.tobytes())).decode(),
+            "shape": list(value.shape),
+            "type": value.dtype.name,
+            "zlib": base64.b64encode(packed).decode(),
         }
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
@@ -95,11 +98,13 @@ def _decode_dataclass(kind: Any, value: dict[str, Any]) -> Any:
 def _decode_array(value: Any) -> Array:
     if isinstance(value, list):
         return np.asarray_chkfinite(value, float)
-    shape = _decode(tuple[int, int, int], list(value["shape"]))
+    shape = _decode(tuple[int, int, int], value["shape"])
     if min(shape) < 1 or math.prod(shape) > MAX_MASK_VOXELS:
         raise ValueError(f"a mask cannot have shape {shape}")
-    content = zlib.decompressobj().decompress(base64.b64decode(value["zlib"]), math.prod(shape) + 1)
-    return np.frombuffer(content, np.uint8).reshape(shape)
+    dtype = np.dtype(PACKED_TYPES[value["type"]])
+    most_bytes = math.prod(shape) * dtype.itemsize + 1
+    content = zlib.decompressobj().decompress(base64.b64decode(value["zlib"]), most_bytes)
+    return np.frombuffer(content, dtype).reshape(shape)
 
 
 def _expect(kind: Any, value: Any) -> Any:

@@ -5,25 +5,34 @@ from typing import Any
 
 from LungCADLib.errors import ResultsError
 from LungCADLib.findings import Findings, Nodule
+from LungCADLib.followup.timeline import Change, Timeline
+from LungCADLib.guidelines.advice import Advice, advise
 from LungCADLib.measuring.measurement import Measurement
 from LungCADLib.storage.codec import decode, encode
 
 FORMAT_VERSION = 1
 
 
-def dump_findings(findings: Findings, additions: dict[int, dict[str, Any]] | None = None) -> str:
-    """`additions` are further fields for the nodules with these ids."""
+def dump_findings(findings: Findings) -> str:
+    timeline = Timeline(findings)
+    advice = advise(timeline)
     document = {
         "format_version": FORMAT_VERSION,
         "status": findings.status,
-        "warnings": findings.warnings,
+        "warnings": timeline.warnings,
+        "date": findings.source.acquisition.date,
+        "exam": advice.exam,
         "nodules": [
-            summary(findings, nodule) | (additions or {}).get(nodule.id, {})
+            _summary(findings, nodule) | _history(timeline, nodule) | _advice(advice, nodule)
             for nodule in findings.nodules
         ],
-        "state": encode(findings),
+        "unpaired_prior_nodules": [
+            {"prior_id": nodule.id, "follow_up": course}
+            for nodule, course in timeline.unpaired_in_latest_prior()
+        ],
+        "state": findings,
     }
-    return json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    return json.dumps(encode(document), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def dump_state(findings: Findings) -> str:
@@ -42,7 +51,7 @@ def parse_findings(content: str | bytes, name: str) -> Findings:
         raise ResultsError(f"{name} is damaged, or is not LungCAD's ({error}).") from error
 
 
-def summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
+def _summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
     whole, core, lobe = nodule.whole, nodule.solid_core, nodule.lobe
     return {
         "id": nodule.id,
@@ -62,9 +71,43 @@ def summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
         "review": nodule.review,
         "origin": nodule.origin,
         "note": nodule.reader.note,
-        "tracking_uid": nodule.tracking_uid,
-        "growth": None,
     }
+
+
+def _history(timeline: Timeline, nodule: Nodule) -> dict[str, Any]:
+    latest = timeline.latest_change(nodule)
+    return {
+        "tracking_uid": timeline.tracking_uid(nodule),
+        "follow_up": timeline.course(nodule),
+        "trend": timeline.trend(nodule),
+        "growth": _growth(latest) if latest else None,
+        "growth_since_each_prior": [_growth(change) for change in timeline.changes(nodule)],
+    }
+
+
+def _growth(change: Change) -> dict[str, Any]:
+    volume = change.volume
+    return {
+        "prior_id": change.earlier.id,
+        "prior_date": change.date,
+        "days": volume.days,
+        "diameter_change_mm": float(change.diameter_mm),
+        "volume_change_mm3": volume.change_mm3,
+        "growth_percent_of_earlier": volume.percent,
+        "growth_percent_of_later": volume.percent_of_later,
+        "vdt_days": volume.vdt_days,
+        "reciprocal_doubling_time": volume.doublings_per_year,
+        "nelson_growcat": volume.nelson_category,
+        "within_measurement_error": change.within_error,
+        "vdt_advisory_because": change.differences,
+        "malignancy_change": change.malignancy,
+        "darcy_thompson": change.darcy_thompson,
+    }
+
+
+def _advice(advice: Advice, nodule: Nodule) -> dict[str, Any]:
+    given = advice.nodules.get(nodule.id)
+    return {"guidelines": given.verdicts if given else {}, "risks": given.risks if given else {}}
 
 
 def _sizes(measured: Measurement) -> dict[str, Any]:

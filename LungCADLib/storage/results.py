@@ -1,9 +1,9 @@
 """A results folder."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from LungCADLib.errors import ResultsError
 from LungCADLib.findings import Findings
@@ -37,12 +37,27 @@ def load(folder: str | Path) -> Findings:
     return read_results(folder).findings
 
 
-def has_exports(folder: str | Path) -> bool:
-    return any((Path(folder) / name).exists() for name in EXPORT_FILES)
+def check_replaceable(
+    folder: str | Path | None, pixel_hash: str, *, keeps: Callable[[Stored], bool]
+) -> Stored | None:
+    """What a folder holds now, provided that writing a scan's results there would lose nothing.
 
-
-def read_results_if_any(folder: str | Path) -> Stored | None:
-    return read_results(folder) if (Path(folder) / FINDINGS_FILE).exists() else None
+    Args:
+        keeps: Whether the new results will carry over the reader's work in these, of the same scan.
+    """
+    if folder is None or not (Path(folder) / FINDINGS_FILE).exists():
+        return None
+    held = read_results(folder)
+    same_scan = held.findings.pixel_hash == pixel_hash
+    if held.findings.holds_readers_work and not (same_scan and keeps(held)):
+        raise ResultsError(
+            f"{folder} holds a reader's work, which would be lost. Choose another folder."
+        )
+    if not same_scan and any((Path(folder) / name).exists() for name in EXPORT_FILES):
+        raise ResultsError(
+            f"{folder} holds another scan's results and reports. Choose another folder."
+        )
+    return held
 
 
 def write_results(
@@ -50,7 +65,6 @@ def write_results(
     folder: str | Path,
     *,
     replacing: str | None = None,
-    additions: dict[int, dict[str, Any]] | None = None,
 ) -> str:
     """Write a results folder whole or not at all, and return its stamp.
 
@@ -61,7 +75,7 @@ def write_results(
         ResultsError: The folder holds other findings than those, or cannot be written.
     """
     folder = Path(folder)
-    content = dump_findings(findings, additions).encode()
+    content = dump_findings(findings).encode()
     with staged(folder, last=FINDINGS_FILE) as scratch:
         write_segmentation(findings, scratch / SEGMENTATION_FILE)
         (scratch / FINDINGS_FILE).write_bytes(content)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from LungCADLib.clinical import NoduleType
 from LungCADLib.detection.lungs import segment_lungs
 from LungCADLib.evaluation.auc import WeightedAuc, auc
 from LungCADLib.evaluation.bootstrap import Bootstrap, interval
 from LungCADLib.evaluation.froc import CPM_RATES, Froc
 from LungCADLib.evaluation.matching import Marks, ScanMatch, match_scan
-from LungCADLib.findings import Findings, Nodule, NoduleType
+from LungCADLib.findings import Findings, Nodule
 from LungCADLib.malignancy.assessment import type_from_texture
 from LungCADLib.malignancy.calibration import SCREENING_BANDS, band_means
 from LungCADLib.measuring.outline import FULL, Outline, dice

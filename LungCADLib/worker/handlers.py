@@ -6,17 +6,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.lungs import lungs_if_any, segment_lungs
 from LungCADLib.findings import Findings
+from LungCADLib.followup.looking import look_for
+from LungCADLib.followup.registration import register
 from LungCADLib.malignancy.assessment import assess
 from LungCADLib.models import Models
 from LungCADLib.pipeline import analyze_scan, nodule_at
-from LungCADLib.progress import OnProgress
+from LungCADLib.progress import OnProgress, stage
 from LungCADLib.scans.reading import adopt_scan
 from LungCADLib.scans.scan import Scan
 from LungCADLib.worker import protocol
 
-CACHED_SCANS = 3
+CACHED_SCANS = 4
 
 T = TypeVar("T")
 
@@ -38,6 +41,9 @@ class _Loaded:
         self.scan = scan = _Once(lambda: _read_shared(stem))
         self.lungs = _Once(lambda: lungs_if_any(scan().hu))
 
+    def required_lungs(self) -> Lungs:
+        return self.lungs() or segment_lungs(self.scan().hu)  # without lungs, this says so
+
 
 class Handlers:
     def __init__(self, models_folder: Path | None) -> None:
@@ -56,13 +62,26 @@ class Handlers:
             case protocol.Assess(stem, outline):
                 loaded = self._loaded(stem)
                 return assess(outline, loaded.scan().hu, loaded.lungs(), self._models().rater)
+            case protocol.Register(stem, prior_stem):
+                current, prior = self._loaded(stem), self._loaded(prior_stem)
+                on_done = stage(on_progress, "Aligning the scans", 0, 1)
+                return register(
+                    current.scan().hu,
+                    current.required_lungs(),
+                    prior.scan().hu,
+                    prior.required_lungs(),
+                    on_done,
+                )
+            case protocol.LookFor(stem, other_stem, outline, place):
+                own, other = (self._loaded(one).scan().hu for one in (stem, other_stem))
+                return look_for(outline, own, other, place, self._models())
         raise NotImplementedError(type(request).__name__)
 
     def _analyze(self, loaded: _Loaded, thorough: bool, on_progress: OnProgress) -> Findings:
         on_progress("Reading the scan", 0.0)
         scan = loaded.scan()
         on_progress("Finding the lungs", 0.1)
-        lungs = loaded.lungs() or segment_lungs(scan.hu)  # without lungs, this says so
+        lungs = loaded.required_lungs()
         return analyze_scan(scan, lungs, self._models(), thorough=thorough, on_progress=on_progress)
 
 

@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from LungCADLib.findings import Assessment, Findings, Nodule
+from LungCADLib.followup.mapping import Mapping
 from LungCADLib.measuring.outline import Outline
 from LungCADLib.scans.geometry import Grid, Point, Volume
 from LungCADLib.storage.codec import decode, encode
@@ -54,7 +55,7 @@ def sweep(folder: Path, stem: str = f"{SHARED_PREFIX}*") -> None:
 class Request:
     """Long requests run one at a time, and give way to the others. `scan` is a shared scan's stem."""
 
-    result: ClassVar[type[Any]]
+    result: ClassVar[Any]
     is_long: ClassVar[bool] = False
 
 
@@ -86,6 +87,26 @@ class Assess(Request):
     result = Assessment
     scan: str
     outline: Outline
+
+
+@dataclass(frozen=True)
+class Register(Request):
+    result = Mapping
+    is_long = True
+    scan: str
+    prior_scan: str
+
+
+@dataclass(frozen=True)
+class LookFor(Request):
+    """Look for a lesion of `scan` at its place in `other_scan`."""
+
+    result = Nodule | None
+    is_long = True
+    scan: str
+    other_scan: str
+    outline: Outline
+    at_lps_mm: Point
 
 
 def request_line(request_id: int, request: Request | None) -> bytes:

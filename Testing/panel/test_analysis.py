@@ -2,17 +2,16 @@
 
 import os
 import signal
-import types
 from pathlib import Path
 
 import numpy as np
-import pydicom
 import pytest
 import slicer
 
 from LungCADLib.findings import Status
 from LungCADLib.phantom import DEMO_NODULES, chest_phantom
 from LungCADLib.scans.geometry import Volume
+from support.dicom_database import DicomDatabase
 from support.reader import coordinates
 
 
@@ -36,14 +35,7 @@ def wait_until_searching(reader):
 def test_analyze_puts_a_markup_on_each_nodule_of_a_real_scan(
     reader, scan, dicom_folder, true_nodules, findings, monkeypatch
 ):
-    files = {
-        pydicom.dcmread(file, stop_before_pixels=True).SOPInstanceUID: str(file)
-        for file in dicom_folder.iterdir()
-    }
-    database = types.SimpleNamespace(isOpen=True, fileForInstance=files.get)
-    monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
-    volume = slicer.modules.volumes.logic().AddArchetypeVolume(next(iter(files.values())), "CT")
-    volume.SetAttribute("DICOM.instanceUIDs", " ".join(files))
+    DicomDatabase(monkeypatch, [dicom_folder]).load(scan.source.acquisition.series_uid)
     reader.settle()
     assert "Not analysed" in reader.text("result")
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import slicer
 
-from LungCADLib.findings import NoduleType, Origin, Review
+from LungCADLib.clinical import NoduleType
+from LungCADLib.findings import Origin, Review
 from LungCADLib.scans.geometry import Volume
 from support.desktop import SegmentEditorWidget
 from support.reader import coordinates

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any, Protocol
 
 from LungCADLib import editing
-from LungCADLib.findings import Assessment, Findings, Nodule, PendingPoint, Status
+from LungCADLib.findings import Findings, Nodule, PendingPoint, Status
 from LungCADLib.scans.geometry import AXIAL_AXES, Array, Point, Volume
 from LungCADLib.worker import protocol
 from LungCADPanel.presenter.history import History
+from LungCADPanel.presenter.needs import Need, needs_of
 from LungCADPanel.presenter.worker_client import WorkerClient
 
 UNIDENTIFIED = ""  # the pixel hash until the worker has read the scan
@@ -35,15 +36,7 @@ class Listener:
     on_progress: Callable[[], None]
     on_message: Callable[[str], None]
     on_pointed_at: Callable[["Case", int], None]
-
-
-@dataclass(frozen=True)
-class Need:
-    """Something that the findings lack, and that the worker can supply."""
-
-    request: Callable[[str], protocol.Request]  # takes the shared scan
-    on_result: Callable[[Any], None]
-    on_error: Callable[[str], None]
+    case_of: Callable[[Findings], "Case | None"]  # for a prior whose scan is in the scene
 
 
 class Case:
@@ -59,7 +52,7 @@ class Case:
         self.progress: Progress | None = None
         self._scan = scan
         self._worker = worker
-        self._listener = listener
+        self.listener = listener
         self._shared: str | None = None
         self._analysis: int | None = None
         self._asked: dict[Hashable, int] = {}
@@ -84,7 +77,7 @@ class Case:
             if nodule.lacks_core
         ]
         self.findings = findings.with_nodules(cored) if cored else findings
-        self._listener.on_change(self)
+        self.listener.on_change(self)
         self.ask_for_what_is_missing()
 
     def edit(self, name: str, findings: Findings) -> None:
@@ -107,7 +100,7 @@ class Case:
     def point_at(self, point_lps_mm: Point, moves: int | None = None) -> None:
         """Add the nodule at a point, or move one there."""
         if not self.findings.grid.contains(point_lps_mm):
-            self._listener.on_message("That point lies outside the scan.")
+            self.listener.on_message("That point lies outside the scan.")
             self.set(self.findings)
             return
         kept = (one for one in self.findings.pending_points if moves is None or one.moves != moves)
@@ -144,79 +137,40 @@ class Case:
             self._shared = None
 
     def ask_for_what_is_missing(self) -> None:
-        needs = self._needs()
-        for key in self._asked.keys() - needs.keys():
-            self._worker.cancel(self._asked.pop(key))
-        for key, need in needs.items():
-            if key not in self._asked and key not in self._failed:
-                on_result, on_error = (
-                    partial(self._answered, key, need),
-                    partial(self._refused, key, need),
-                )
-                self._asked[key] = self._worker.send(
-                    need.request(self.shared_scan), on_result, on_error
-                )
-
-    def _needs(self) -> dict[Hashable, Need]:
-        needs: dict[Hashable, Need] = {}
-        say = self._listener.on_message
-        for pending in self.findings.pending_points:
-            needs[pending] = Need(
-                partial(protocol.OutlineAt, point_lps_mm=pending.lps_mm),
-                partial(self._on_outlined, pending),
-                lambda cause: say(f"The point could not be outlined. {cause}"),
-            )
-        for nodule in self.findings.all_nodules:
-            if nodule.assessment is None:
-                needs[nodule.id, nodule.whole.outline.digest] = Need(
-                    partial(protocol.Assess, outline=nodule.whole.outline),
-                    partial(self._on_assessed, nodule.id),
-                    lambda cause: say(f"A nodule could not be scored. {cause}"),
-                )
+        needs = list(needs_of(self))
         if (needs or self._wants_worker) and not self._is_warm:
-            describe = Need(protocol.Describe, self._on_described, say)
-            return {"description": describe, **needs}
-        return needs
+            describe = Need(
+                "description", lambda: protocol.Describe(self.shared_scan), self._on_described, ""
+            )
+            needs.insert(0, describe)
+        for key in self._asked.keys() - {need.key for need in needs}:
+            self._worker.cancel(self._asked.pop(key))
+        for need in needs:
+            if need.key not in self._asked and need.key not in self._failed:
+                on_result, on_error = partial(self._answered, need), partial(self._refused, need)
+                self._asked[need.key] = self._worker.send(need.request(), on_result, on_error)
 
-    def _answered(self, key: Hashable, need: Need, result: Any) -> None:
-        del self._asked[key]
+    def _answered(self, need: Need, result: Any) -> None:
+        del self._asked[need.key]
         need.on_result(result)
 
-    def _refused(self, key: Hashable, need: Need, cause: str) -> None:
-        del self._asked[key]
-        self._failed.add(key)  # until the reader acts again
-        need.on_error(cause)
+    def _refused(self, need: Need, cause: str) -> None:
+        del self._asked[need.key]
+        self._failed.add(need.key)  # until the reader acts again
+        self.listener.on_message(f"{need.failure} {cause}".strip())
 
     def _on_described(self, blank: Findings) -> None:
         self._is_warm = True
-        if self.findings.pixel_hash == UNIDENTIFIED:
-            self.set(
-                replace(
-                    self.findings,
-                    source=blank.source,
-                    pixel_hash=blank.pixel_hash,
-                    models=blank.models,
-                )
+        findings = self.findings
+        if findings.pixel_hash == UNIDENTIFIED:
+            findings = replace(
+                findings, source=blank.source, pixel_hash=blank.pixel_hash, models=blank.models
             )
-
-    def _on_outlined(self, pending: PendingPoint, outlined: Nodule) -> None:
-        rest = tuple(other for other in self.findings.pending_points if other != pending)
-        findings, nodule_id = editing.point_at(
-            replace(self.findings, pending_points=rest), pending, outlined, self.hu
-        )
-        self.edit("Move nodule" if pending.moves else "Add nodule", findings)
-        self._listener.on_pointed_at(self, nodule_id)
-
-    def _on_assessed(self, nodule_id: int, assessment: Assessment) -> None:
-        self.set(
-            self.findings.with_nodules(
-                [replace(self.findings.nodule(nodule_id), assessment=assessment)]
-            )
-        )
+        self.set(findings.for_rater(blank.models["rater"]))
 
     def _on_progress(self, stage: str, fraction: float) -> None:
         self.progress = Progress(stage, fraction)
-        self._listener.on_progress()
+        self.listener.on_progress()
 
     def _on_analysed(self, fresh: Findings) -> None:
         self._end_analysis()
@@ -226,7 +180,7 @@ class Case:
     def _on_failed(self, cause: str) -> None:
         self._end_analysis()
         if self.findings.status is Status.COMPLETE:
-            self._listener.on_message(
+            self.listener.on_message(
                 f"Analysing again failed, so the earlier results stand. {cause}"
             )
         else:
@@ -234,4 +188,4 @@ class Case:
 
     def _end_analysis(self) -> None:
         self._analysis = self.progress = None
-        self._listener.on_progress()
+        self.listener.on_progress()

@@ -10,7 +10,7 @@ from typing import Any
 from LungCADLib.findings import Findings, Nodule
 
 # The parts of the findings, besides the nodules, that a reader sets.
-READERS_FIELDS: tuple[str, ...] = ()
+READERS_FIELDS: tuple[str, ...] = ("context", "links")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from LungCADLib import editing
+from LungCADLib.columns import Column, review_columns
 from LungCADLib.errors import ResultsError
 from LungCADLib.findings import Findings, Nodule, Review
+from LungCADLib.followup.timeline import Timeline
+from LungCADLib.guidelines.advice import Advice, advise
 from LungCADLib.storage.results import write_results
 from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener
 from LungCADPanel.presenter.worker_client import WorkerClient
@@ -38,6 +41,7 @@ class Reading:
         self.nodes = ResultNodes(
             volume, store, findings, on_edit, lambda key: listener.on_pointed_at(self.case, key)
         )
+        self._last_derived: tuple[Timeline, Advice] | None = None
         self.selection: list[int] = []
         self.stamps: dict[Path, str] = {}
         self._pixels_time = volume.pixels_time()
@@ -46,6 +50,18 @@ class Reading:
     @property
     def findings(self) -> Findings:
         return self.case.findings
+
+    @property
+    def timeline(self) -> Timeline:
+        return self._derived()[0]
+
+    @property
+    def advice(self) -> Advice:
+        return self._derived()[1]
+
+    @property
+    def columns(self) -> list[Column]:
+        return review_columns(*self._derived())
 
     @property
     def selected(self) -> list[Nodule]:
@@ -61,6 +77,10 @@ class Reading:
             return not self.volume.lies_as(self.findings)
         self._pixels_time = self.volume.pixels_time()
         return self.findings.pixel_hash == UNIDENTIFIED or not self.volume.is_scan_of(self.findings)
+
+    def show(self, *, visible: bool, view_ids: list[str]) -> None:
+        self.nodes.show(self.findings, self.columns, self.current)
+        self.nodes.display(visible=visible, view_ids=view_ids)
 
     def take_edits(self) -> None:
         """Carry whatever the reader has done to the nodes into the findings, as one step."""
@@ -112,6 +132,12 @@ class Reading:
     def close(self) -> None:
         self.case.close()
         self.nodes.release()
+
+    def _derived(self) -> tuple[Timeline, Advice]:
+        if self._last_derived is None or self._last_derived[0].findings is not self.findings:
+            timeline = Timeline(self.findings)
+            self._last_derived = (timeline, advise(timeline))
+        return self._last_derived
 
     def _edited(self, nodule: Nodule, edit: edits.Edit) -> Nodule:
         match edit:

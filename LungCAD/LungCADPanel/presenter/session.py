@@ -9,6 +9,7 @@ import vtk
 
 from LungCADLib.errors import LungCADError, ResultsError
 from LungCADLib.findings import Findings
+from LungCADLib.followup.comparing import with_prior
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm
 from LungCADLib.scans.scan import Source
 from LungCADLib.storage.results import read_results
@@ -30,6 +31,7 @@ class Session:
 
     Attributes:
         on_change, on_progress: Set by the widget.
+        beside: A prior's reading and the views that show it.
         message: The last thing that the reader should know of, until their next action.
     """
 
@@ -47,6 +49,9 @@ class Session:
         self.views = SliceViews(scene)
         self.volume: Node | None = None
         self.readings: dict[Node, Reading] = {}
+        self.beside: tuple[Reading, SliceViews] | None = None
+        self.after_change: list[Callable[[], None]] = []
+        self.after_jump: list[Callable[[], None]] = []
         self.message = ""
         self.overlays_visible = True
         self.on_change: Callable[[], None] = lambda: None
@@ -57,7 +62,11 @@ class Session:
         self._is_behind = True
         self._unusable: set[Node] = set()
         self._listener = Listener(
-            self._on_case_change, lambda: self.on_progress(), self.say, self._on_pointed_at
+            self._on_case_change,
+            lambda: self.on_progress(),
+            self.say,
+            self._on_pointed_at,
+            self._case_of,
         )
         self._observers, self._volume_observers = Observers(), Observers()
         events = [
@@ -101,21 +110,39 @@ class Session:
                 width_mm = max(MIN_VIEW_MM, field_of_view_mm(nodule))
                 self.views.focus(self.volume, focus_lps_mm(nodule), width_mm)
                 aim_cameras(self.volume, nodule.center_lps_mm)
+                for listener in self.after_jump:
+                    listener()
             self.refresh()
 
-    def open_results(self, folder: Path) -> None:
-        """Put a results folder's findings on the chosen volume."""
-        stored = read_results(folder)
-        if self.volume is None or not self.scene_volume(self.volume).is_scan_of(stored.findings):
+    def reading_of(self, findings: Findings) -> Reading | None:
+        """The reading that holds these findings, or a later state of them."""
+        return next(
+            (
+                one
+                for one in self.readings.values()
+                if one.findings.record_uid == findings.record_uid
+                and one.findings.key == findings.key
+            ),
+            None,
+        )
+
+    def open_results(self, folder: Path, volume: Node | None = None) -> None:
+        """Put a results folder's findings on a volume, by default the chosen one."""
+        stored, volume = read_results(folder), volume or self.volume
+        if volume is None or not self.scene_volume(volume).is_scan_of(stored.findings):
             raise ResultsError("These results were made on another scan. Load and choose that one.")
-        if reading := self.reading:
-            if reading.findings.holds_readers_work and reading.findings != stored.findings:
-                self._set_aside(reading, "Your earlier findings are kept in the scene, hidden.")
-            else:
+        self.adopt(volume, stored.findings).stamps[folder.resolve()] = stored.stamp
+
+    def adopt(self, volume: Node, findings: Findings) -> Reading:
+        if reading := self.readings.get(volume):
+            if reading.findings.work_is_in(findings):
                 self._drop(reading)
                 remove_store(reading.nodes.store)
-        self._attach(self.volume, stored.findings, None).stamps[folder.resolve()] = stored.stamp
+            else:
+                self._set_aside(reading, "Your earlier findings are kept in the scene, hidden.")
+        reading = self._attach(volume, findings, None)
         self.refresh()
+        return reading
 
     def act(self, action: Callable[[], object]) -> None:
         """Do what the reader asks, after whatever they did to the scene before."""
@@ -130,10 +157,16 @@ class Session:
         self.on_change()
 
     def refresh(self) -> None:
-        """Show the findings in the nodes and the panel. Only the chosen volume's are visible."""
+        """Show the findings in the nodes and the panel. A volume's overlays show only over it."""
+        for listener in self.after_change:
+            listener()
+        views = (
+            dict([(self.reading, self.views), self.beside]) if self.beside else {self.reading: None}
+        )
         for reading in self.readings.values():
-            visible = self.overlays_visible and reading is self.reading
-            reading.nodes.show(reading.findings, reading.current, visible=visible)
+            own = views.get(reading)
+            view_ids = [node.GetID() for node in own.nodes] if own else []
+            reading.show(visible=self.overlays_visible and reading in views, view_ids=view_ids)
         self.on_change()
 
     def catch_up(self) -> None:
@@ -213,7 +246,8 @@ class Session:
         self.readings[node] = reading
         self._watch_volumes()
         reading.take_edits()
-        reading.case.ask_for_what_is_missing()
+        for one in self.readings.values():  # it may be the prior that another was waiting for
+            one.case.ask_for_what_is_missing()
         return reading
 
     def _set_aside(self, reading: Reading, message: str) -> None:
@@ -247,10 +281,19 @@ class Session:
             self._volume_observers.add(node, events, self._fall_behind)
 
     def _on_case_change(self, case: Case) -> None:
-        for reading in self.readings.values():
+        for reading in list(self.readings.values()):
             if reading.case is case:
                 reading.take_lobes()
+            elif (prior := reading.findings.prior(case.findings.key)) and self._case_of(
+                prior.findings
+            ) is case:
+                updated = with_prior(reading.findings, case.findings)
+                if updated != reading.findings:
+                    reading.case.set(updated)
         self.refresh()
+
+    def _case_of(self, findings: Findings) -> Case | None:
+        return reading.case if (reading := self.reading_of(findings)) else None
 
     def _on_pointed_at(self, case: Case, nodule_id: int) -> None:
         if self.reading and self.reading.case is case:

@@ -23,6 +23,10 @@ class AxisLines:
     def is_dragging(self) -> bool:
         return any(line.is_dragging for line in self.lines)
 
+    @property
+    def is_in_use(self) -> bool:
+        return self._shown is not None
+
     def edits(self) -> list[Edit]:
         if (
             not self._shown
@@ -37,7 +41,7 @@ class AxisLines:
             return []
         return [AxesDragged(self._shown.nodule_id, self._of_core, (first, second))]
 
-    def show(self, nodule: Nodule | None, *, visible: bool) -> None:
+    def show(self, nodule: Nodule | None) -> None:
         if self.is_dragging:
             return
         measured = nodule and (nodule.solid_core if self._of_core else nodule.whole)
@@ -51,8 +55,6 @@ class AxisLines:
                     line.node.RemoveAllControlPoints()
                     line.node.AddControlPoint(to_ras(axis.start_lps_mm))
                     line.node.AddControlPoint(to_ras(axis.end_lps_mm))
-        for line in self.lines:
-            line.node.SetDisplayVisibility(visible and self._shown is not None)
 
 
 def _same(first: Axis, second: Axis) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from LungCADLib.columns import Column
 from LungCADLib.findings import Findings, Nodule, Review
 from LungCADLib.storage.findings_json import dump_state, parse_findings
 from LungCADPanel.scene import styles
@@ -79,26 +80,32 @@ class ResultNodes:
         edits = [*self.points.edits(self._shown), *self.segments.edits(self._shown)]
         return edits + [edit for lines in self.axes for edit in lines.edits()]
 
-    def show(self, findings: Findings, selected: Nodule | None, *, visible: bool) -> None:
+    def show(self, findings: Findings, columns: list[Column], selected: Nodule | None) -> None:
         with self._writing():
             if not self.is_whole:
                 self._build()
-            if findings is not self._shown:
-                self._shown = findings
-                self._write_findings()
+            self._shown = findings
+            if findings is not self._stored:
+                self._stored = findings
+                self.store.SetText(dump_state(findings))
+                show_table(self.table, findings, columns)
             self.points.show(findings)
             self.segments.show(findings, self._volume.voxels().grid)
             self._surfaces.show(findings)
-            if selected and selected.review is Review.REJECTED:
-                selected = None
             for lines in self.axes:
-                lines.show(selected, visible=visible)
-            parent = self._volume.node.GetTransformNodeID()
+                lines.show(None if selected and selected.review is Review.REJECTED else selected)
+
+    def display(self, *, visible: bool, view_ids: list[str]) -> None:
+        """Put the overlays under the volume's transform, in these views or, with none, in all."""
+        parent = self._volume.node.GetTransformNodeID()
+        unused = [line.node for lines in self.axes if not lines.is_in_use for line in lines.lines]
+        with self._writing():
             for node in (self.points.node, self.segments.node, *self._drawn):
                 if node.GetTransformNodeID() != parent:
                     node.SetAndObserveTransformNodeID(parent)
-                if not node.IsA("vtkMRMLMarkupsLineNode"):
-                    node.SetDisplayVisibility(visible)
+                node.SetDisplayVisibility(visible and node not in unused)
+                if list(node.GetDisplayNode().GetViewNodeIDs()) != view_ids:
+                    node.GetDisplayNode().SetViewNodeIDs(view_ids)
 
     def release(self) -> None:
         """Stop watching. The store and the saved nodes stay in the scene."""
@@ -125,10 +132,6 @@ class ResultNodes:
     def _edited(self) -> None:
         if not self._is_writing:
             self._on_edit()
-
-    def _write_findings(self) -> None:
-        self.store.SetText(dump_state(self._shown))
-        show_table(self.table, self._shown)
 
     def _build(self) -> None:
         self.release()
@@ -159,7 +162,7 @@ class ResultNodes:
             if SEGMENTATION in missing:
                 styles.style_segmentation(self.segments.node, self._volume.node)
                 self.segments.show(self._shown, self._volume.voxels().grid)
-            self._write_findings()
+        self._stored: Findings | None = None
         display = self.points.node.GetDisplayNode()
         self._observers.add(display, [display.JumpToPointEvent], self._point_clicked)
 

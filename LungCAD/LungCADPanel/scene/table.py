@@ -3,19 +3,19 @@
 import slicer
 import vtk
 
+from LungCADLib.columns import Column
 from LungCADLib.findings import Findings
-from LungCADLib.wording import review_columns
 from LungCADPanel.scene.coordinates import Node
 
 
-def show_table(node: Node, findings: Findings) -> None:
+def show_table(node: Node, findings: Findings, columns: list[Column]) -> None:
     with slicer.util.NodeModify(node):
         node.RemoveAllColumns()
-        for column in review_columns(findings):
+        for column in columns:
             cells = vtk.vtkStringArray()
             cells.SetName(column.title)
             for nodule in findings.shown:
-                cells.InsertNextValue(column.cell(findings, nodule).text)
+                cells.InsertNextValue(column.cell(nodule).text)
             node.GetTable().AddColumn(cells)
         node.SetLocked(True)
         node.Modified()

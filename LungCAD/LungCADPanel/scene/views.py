@@ -4,10 +4,11 @@ import slicer
 import vtk
 
 from LungCADLib.reports.key_images import LUNG_LEVEL_HU, LUNG_WINDOW_HU
-from LungCADLib.scans.geometry import Point
+from LungCADLib.scans.geometry import Point, as_point
 from LungCADPanel.scene.coordinates import Node, to_world
 
 MAIN_VIEWS = ("Red", "Green", "Yellow")
+PRIOR_VIEWS = ("Red+", "Green+", "Yellow+")  # the lower row of the three-over-three layout
 SLAB_MM = 10.0
 
 
@@ -28,19 +29,17 @@ class SliceViews:
         for composite in self._singletons("vtkMRMLSliceCompositeNode"):
             composite.SetBackgroundVolumeID(volume.GetID())
 
-    def focus(self, volume: Node, point_lps_mm: Point, width_mm: float) -> None:
-        """Show `volume` at the lung window, centred on a point and `width_mm` across."""
+    def show_at_lung_window(self, volume: Node) -> None:
         self.show(volume)
         volume.CreateDefaultDisplayNodes()
         volume.GetDisplayNode().AutoWindowLevelOff()
         volume.GetDisplayNode().SetWindowLevel(LUNG_WINDOW_HU, LUNG_LEVEL_HU)
+
+    def focus(self, volume: Node, point_lps_mm: Point, width_mm: float) -> None:
+        """Show `volume` centred on a point and `width_mm` across."""
+        self.show_at_lung_window(volume)
         for node in self.nodes:
-            with slicer.util.NodeModify(node):
-                across, down, depth = node.GetFieldOfView()
-                zoom = width_mm / min(across, down)
-                node.SetFieldOfView(across * zoom, down * zoom, depth)
-                node.SetXYZOrigin(0, 0, 0)
-                node.JumpSliceByCentering(*to_world(volume, point_lps_mm))
+            center_on(node, to_world(volume, point_lps_mm), width_mm)
 
     def set_mip(self, enabled: bool) -> None:
         for node in self.nodes:
@@ -53,6 +52,29 @@ class SliceViews:
         return list(
             filter(None, (self._scene.GetSingletonNode(name, class_name) for name in self._names))
         )
+
+
+def center_of(view: Node) -> Point:
+    """The world point in the middle of a slice view, panning included."""
+    width, height, _ = view.GetDimensions()
+    return as_point(view.GetXYToRAS().MultiplyPoint((width / 2, height / 2, 0, 1))[:3])
+
+
+def center_on(view: Node, world_ras: Point, width_mm: float) -> None:
+    with slicer.util.NodeModify(view):
+        across, down, depth = view.GetFieldOfView()
+        zoom = width_mm / min(across, down)
+        view.SetFieldOfView(across * zoom, down * zoom, depth)
+        view.SetXYZOrigin(0, 0, 0)
+        view.JumpSliceByCentering(*world_ras)
+
+
+def set_layout(scene: Node, layout: int) -> int:
+    """Returns the layout that was in use."""
+    node = scene.GetFirstNodeByClass("vtkMRMLLayoutNode")
+    before = node.GetViewArrangement()
+    node.SetViewArrangement(layout)
+    return before
 
 
 def aim_cameras(volume: Node, point_lps_mm: Point) -> None:

@@ -1,9 +1,13 @@
 """The top of the panel: the volume, Analyze, progress, and the scan's result with its warnings."""
 
+from collections import Counter
+
 import qt
 
 from LungCADLib import wording
 from LungCADLib.findings import Findings, Status
+from LungCADLib.followup import wording as growth_wording
+from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.scene.volumes import scalar_volumes
 from LungCADPanel.widgets import parts
@@ -35,8 +39,8 @@ class AnalysisBar:
             parts.button("cancel", "Cancel", "Stop the analysis", guard(self._cancel)),
             stretch=self._progress,
         )
-        self._result, self._warnings, self._message = map(
-            parts.label, ("result", "warnings", "message")
+        self._result, self._exam, self._warnings, self._message = map(
+            parts.label, ("result", "exam", "warnings", "message")
         )
         self._warnings.setStyleSheet(_boxed(BANNERS["incomplete"][1]))
         self._message.setStyleSheet(_boxed("#fff8dc"))
@@ -44,6 +48,7 @@ class AnalysisBar:
             parts.row(self._volumes.widget, self._analyze, stretch=self._volumes.widget),
             self._running,
             self._result,
+            self._exam,
             self._warnings,
             self._message,
         )
@@ -54,7 +59,10 @@ class AnalysisBar:
             [(node.GetName(), node) for node in scalar_volumes(session.scene)]
         )
         self._volumes.show(session.volume)
-        warnings = session.reading.findings.warnings if session.reading else []
+        warnings = session.reading.timeline.warnings if session.reading else []
+        parts.show_text(
+            self._exam, "\n".join(_exam_lines(session.reading)) if session.reading else ""
+        )
         parts.show_text(self._warnings, "\n".join(f"▲ {warning}" for warning in warnings))
         parts.show_text(self._message, session.message)
         self.refresh_progress()
@@ -82,6 +90,20 @@ class AnalysisBar:
     def _cancel(self) -> None:
         if self._session.reading:
             self._session.reading.case.cancel()
+            self._session.refresh()
+
+
+def _exam_lines(reading: Reading) -> list[str]:
+    advice, timeline = reading.advice, reading.timeline
+    lines = [f"{advice.leading} {advice.exam[advice.leading]}"] if advice.exam else []
+    if timeline.priors:
+        states = [
+            growth_wording.course_text(timeline, nodule) for nodule in reading.findings.nodules
+        ]
+        states += [f"prior {course}" for _, course in timeline.unpaired_in_latest_prior()]
+        counts = ", ".join(f"{count} {state}" for state, count in Counter(states).items())
+        lines.append(f"{growth_wording.overview(timeline)[0]} {counts}".strip())
+    return lines
 
 
 def _kind(findings: Findings) -> str:

@@ -8,7 +8,9 @@ import qt
 
 from LungCADLib import wording
 from LungCADLib.anatomy import Lobe
-from LungCADLib.findings import BenignFeature, Nodule, NoduleType
+from LungCADLib.clinical import BenignFeature, NoduleType
+from LungCADLib.findings import Nodule
+from LungCADLib.followup.wording import history_facts
 from LungCADLib.reports.key_images import three_planes
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
@@ -16,8 +18,9 @@ from LungCADPanel.widgets import parts
 
 THUMBNAIL_PIXELS = 140
 YES_OR_NO = [("not assessed", None), ("yes", True), ("no", False)]
-# The reader's field, its title, and its options.
-OVERRIDES: list[tuple[str, str, Sequence[tuple[str, Any]]]] = [
+# Each field's name, its title, and its options.
+Fields = list[tuple[str, str, Sequence[tuple[str, Any]]]]
+OVERRIDES: Fields = [
     ("type", "Type", [("automatic", None), *((kind, kind) for kind in NoduleType)]),
     ("lobe", "Lobe", [("automatic", None), *((lobe.words, lobe) for lobe in Lobe)]),
     ("spiculated", "Spiculated", YES_OR_NO),
@@ -36,7 +39,7 @@ class ReaderChoices:
         self,
         session: Session,
         guard: parts.Guard,
-        fields: list[tuple[str, str, Sequence[tuple[str, Any]]]],
+        fields: Fields,
     ) -> None:
         self._session, self._guard = session, guard
         self._choices = {
@@ -99,6 +102,8 @@ class DetailCard:
         facts = [
             heading,
             *wording.nodule_facts(reading.findings, nodule),
+            *history_facts(reading.timeline, nodule),
+            *reading.advice.facts(nodule.id),
             ("Basis", wording.SCORE_BASIS),
         ]
         if any(pending.moves == nodule.id for pending in reading.findings.pending_points):

@@ -5,6 +5,7 @@ from pathlib import Path
 import qt
 
 from LungCADPanel.presenter.session import Session
+from LungCADPanel.settings import remember_results_folder
 from LungCADPanel.widgets import parts
 
 
@@ -31,8 +32,14 @@ class FilesBar:
     def _on_open(self) -> None:
         if folder := ask_for_folder(self.widget, "Open a results folder"):
             self._session.open_results(folder)
+            self._remember(folder)
 
     def _on_save(self) -> None:
         if (folder := ask_for_folder(self.widget, "Save the results in")) and self._session.reading:
             self._session.reading.save(folder)
+            self._remember(folder)
             self._session.say(f"Saved in {folder}.")
+
+    def _remember(self, folder: Path) -> None:
+        if reading := self._session.reading:
+            remember_results_folder(reading.findings.source.acquisition.series_uid, folder)

@@ -2,7 +2,6 @@
 
 import qt
 
-from LungCADLib import wording
 from LungCADLib.findings import Findings, Review, Status
 from LungCADPanel.presenter.review import ReviewActions
 from LungCADPanel.presenter.session import Session
@@ -80,17 +79,14 @@ class NoduleTable:
         self.refresh()
 
     def _fill(self) -> None:
-        findings, table = self._shown, self._table
-        if findings is None:
+        reading, table = self._session.reading, self._table
+        if reading is None:
             self.order = []
             table.setRowCount(0)
             return
-        columns = wording.review_columns(findings)
+        findings, columns = reading.findings, reading.columns
         self._sorted_by = self._sorted_by if self._sorted_by < len(columns) else 0
-        rows = [
-            (nodule, [column.cell(findings, nodule) for column in columns])
-            for nodule in findings.shown
-        ]
+        rows = [(nodule, [column.cell(nodule) for column in columns]) for nodule in findings.shown]
         rows.sort(key=lambda row: row[1][self._sorted_by].sort_key, reverse=self._descending)
         self.order = [nodule.id for nodule, _ in rows]
         table.setRowCount(0)

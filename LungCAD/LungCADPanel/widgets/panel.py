@@ -14,7 +14,9 @@ from LungCADPanel.widgets import parts
 from LungCADPanel.widgets.analysis_bar import AnalysisBar
 from LungCADPanel.widgets.detail_card import DetailCard
 from LungCADPanel.widgets.files_bar import FilesBar
+from LungCADPanel.widgets.guidelines_page import GuidelinesPage
 from LungCADPanel.widgets.nodule_table import NoduleTable
+from LungCADPanel.widgets.priors_page import PriorsPage
 from LungCADPanel.widgets.review_bar import ReviewBar
 from LungCADPanel.widgets.settings_page import SettingsPage
 
@@ -27,13 +29,28 @@ class Panel:
         self._table = NoduleTable(session, actions, guard)
         self._review = ReviewBar(session, actions, guard, window, lambda: self._table.order)
         self._detail = DetailCard(session, guard)
+        self._priors = PriorsPage(session, guard)
+        self._guidelines = GuidelinesPage(session, guard)
         self._files = FilesBar(session, guard)
         self._settings = SettingsPage(session)
-        self._sections = [self._analysis, self._table, self._review, self._detail, self._files]
+        self._sections = [
+            self._analysis,
+            self._table,
+            self._review,
+            self._detail,
+            self._priors,
+            self._guidelines,
+            self._files,
+        ]
 
         tabs = qt.QTabWidget()
         tabs.setObjectName("pages")
-        for title, page in (("Nodule", self._detail.widget), ("Settings", self._settings.widget)):
+        for title, page in (
+            ("Nodule", self._detail.widget),
+            ("Priors", self._priors.widget),
+            ("Guidelines", self._guidelines.widget),
+            ("Settings", self._settings.widget),
+        ):
             tabs.addTab(_scrolling(page), title)
         notice = parts.label("notice")
         notice.setText(RESEARCH_USE)
@@ -52,6 +69,7 @@ class Panel:
     def set_active(self, active: bool) -> None:
         self._detail.keep_note()
         self._review.set_active(active)
+        self._priors.picker.forget_database()
         self.session.look_again()
 
     def close(self) -> None:

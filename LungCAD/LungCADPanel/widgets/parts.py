@@ -109,8 +109,11 @@ class Choice:
 
     def set_options(self, options: Sequence[tuple[str, Any]]) -> None:
         if [text for text, _ in options] != [text for text, _ in self._options]:
+            before = self.value
             self.widget.clear()
             self.widget.addItems([str(text) for text, _ in options])
+            self._options = list(options)
+            self.show(before)
         self._options = list(options)
 
     def show(self, value: Any) -> None:

@@ -1,0 +1,103 @@
+"""The current scan above a prior, with views that follow each other through the registration."""
+
+from functools import partial
+
+import slicer
+import vtk
+
+from LungCADLib.findings import Prior
+from LungCADLib.followup.pairing import pair
+from LungCADLib.reports.key_images import focus_lps_mm
+from LungCADPanel.presenter.reading import Reading
+from LungCADPanel.presenter.session import Session
+from LungCADPanel.scene.coordinates import Node, from_world, to_world
+from LungCADPanel.scene.observers import Observers
+from LungCADPanel.scene.views import PRIOR_VIEWS, SliceViews, center_of, center_on, set_layout
+
+
+class SideBySide:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._views = SliceViews(session.scene, PRIOR_VIEWS)
+        self._observers = Observers()
+        self._shown: tuple[Reading, Reading] | None = None
+        self._layout_before = 0
+        self._is_moving = False
+        session.after_change.append(self._check)
+        session.after_jump.append(self._jump_to_partner)
+
+    @property
+    def prior_key(self) -> str | None:
+        return self._shown[1].findings.key if self._shown else None
+
+    def show(self, earlier: Reading) -> None:
+        session = self._session
+        assert session.reading is not None
+        self.hide()
+        self._shown = (session.reading, earlier)
+        self._layout_before = set_layout(
+            session.scene, slicer.vtkMRMLLayoutNode.SlicerLayoutThreeOverThreeView
+        )
+        self._views.show_at_lung_window(earlier.volume.node)
+        session.beside = (earlier, self._views)
+        for upper, lower in zip(session.views.nodes, self._views.nodes, strict=False):
+            self._observers.add(
+                upper, [vtk.vtkCommand.ModifiedEvent], partial(self._follow, upper, lower, False)
+            )
+            self._observers.add(
+                lower, [vtk.vtkCommand.ModifiedEvent], partial(self._follow, lower, upper, True)
+            )
+            self._follow(upper, lower, False)
+        self._jump_to_partner()
+        session.refresh()
+
+    def hide(self) -> None:
+        if self._shown:
+            self._observers.clear()
+            self._shown = self._session.beside = None
+            set_layout(self._session.scene, self._layout_before)
+            self._session.refresh()
+
+    def _prior(self) -> Prior | None:
+        return self._shown[0].findings.prior(self._shown[1].findings.key) if self._shown else None
+
+    def _check(self) -> None:
+        session = self._session
+        if self._shown and not (
+            self._shown[0] is session.reading
+            and self._shown[1] in session.readings.values()
+            and self._prior()
+        ):
+            self.hide()
+
+    def _follow(self, leader: Node, follower: Node, from_prior: bool) -> None:
+        prior = self._prior()
+        if self._is_moving or not (self._shown and prior and prior.mapping):
+            return
+        source, target = (
+            reading.volume.node for reading in (self._shown[::-1] if from_prior else self._shown)
+        )
+        carry = prior.mapping.to_current if from_prior else prior.mapping.to_prior
+        self._is_moving = True
+        try:
+            place = to_world(target, carry(from_world(source, center_of(leader))))
+            center_on(follower, place, min(leader.GetFieldOfView()[:2]))
+        finally:
+            self._is_moving = False
+
+    def _jump_to_partner(self) -> None:
+        """A paired nodule is shown at its own centre, which is better than any registration."""
+        if not (self._shown and (prior := self._prior())):
+            return
+        current, earlier = self._shown
+        partner = current.current and pair(current.findings, prior).partners.get(current.current.id)
+        earlier.selection = [partner.id] if partner else []
+        if partner:
+            self._is_moving = True
+            for view in self._views.nodes:
+                center_on(
+                    view,
+                    to_world(earlier.volume.node, focus_lps_mm(partner)),
+                    min(view.GetFieldOfView()[:2]),
+                )
+            self._is_moving = False

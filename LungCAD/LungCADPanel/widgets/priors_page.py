@@ -1,0 +1,258 @@
+"""Adding priors, and the selected nodule beside its place in one."""
+
+import contextlib
+
+import qt
+
+from LungCADLib.errors import LungCADError, ResultsError
+from LungCADLib.findings import Link, Nodule, Prior
+from LungCADLib.followup import comparing
+from LungCADLib.followup.pairing import Pairing, pair, place_of
+from LungCADLib.followup.timeline import date_of
+from LungCADLib.reports.growth_plot import growth_plot
+from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm, key_image
+from LungCADPanel import dicom_database
+from LungCADPanel.presenter.priors import PriorChooser
+from LungCADPanel.presenter.reading import Reading
+from LungCADPanel.presenter.session import Session
+from LungCADPanel.presenter.side_by_side import SideBySide
+from LungCADPanel.scene.volumes import scalar_volumes
+from LungCADPanel.settings import results_folder_of
+from LungCADPanel.widgets import parts
+from LungCADPanel.widgets.files_bar import ask_for_folder
+
+PICTURE_PIXELS = 190
+
+
+class PriorPicker:
+    """Offers the scene's other volumes and the patient's other CTs, and asks what is unknown."""
+
+    def __init__(self, session: Session, chooser: PriorChooser, guard: parts.Guard) -> None:
+        self._session, self._chooser = session, chooser
+        self._in_database: tuple[object, list[dicom_database.Series]] = (None, [])
+        self._offered = parts.Choice("offered", [], lambda: None)
+        self._add = parts.button(
+            "add_prior", "Compare", "Analyse this scan and pair its nodules", guard(self._on_add)
+        )
+        from_folder = parts.button(
+            "add_prior_folder", "Folder…", "Compare with a results folder", guard(self._on_folder)
+        )
+        self._question = parts.label("question")
+        self._date = qt.QLineEdit()
+        self._date.setObjectName("date")
+        self._date.setPlaceholderText("YYYY-MM-DD")
+        self._confirm = parts.button(
+            "confirm", "Confirm", "", guard(lambda: chooser.answer(self._date.text))
+        )
+        give_up = parts.button("give_up", "Cancel", "Do not add this prior", guard(chooser.give_up))
+        self._asking = parts.row(
+            self._question, self._date, self._confirm, give_up, stretch=self._question
+        )
+        self.widget = parts.column(
+            parts.row(self._offered.widget, self._add, from_folder, stretch=self._offered.widget),
+            self._asking,
+        )
+
+    def forget_database(self) -> None:
+        self._in_database = (None, [])
+
+    def refresh(self) -> None:
+        session = self._session
+        loaded = {one.findings.source.acquisition.series_uid for one in session.readings.values()}
+        options = [
+            (node.GetName(), node)
+            for node in scalar_volumes(session.scene)
+            if node is not session.volume
+        ]
+        options += [(series.label, series) for series in self._series() if series.uid not in loaded]
+        self._offered.set_options(options)
+        self._add.setEnabled(bool(options))
+        question = self._chooser.question
+        self._asking.setVisible(self._chooser.is_waiting)
+        self._question.setText(question.text if question else "Analysing in the background…")
+        self._confirm.setVisible(question is not None)
+        self._date.setVisible(bool(question and question.undated))
+
+    def _series(self) -> list[dicom_database.Series]:
+        volume = self._session.volume
+        if volume is not self._in_database[0]:
+            uids = self._session.scene_volume(volume).instance_uids() if volume else []
+            self._in_database = (
+                volume,
+                dicom_database.other_cts_of_patient(uids[0]) if uids else [],
+            )
+        return self._in_database[1]
+
+    def _on_add(self) -> None:
+        session, chosen = self._session, self._offered.value
+        if isinstance(chosen, dicom_database.Series):
+            folder, chosen = results_folder_of(chosen.uid), dicom_database.load_series(chosen.uid)
+            session.choose_volume(session.volume)  # loading has put the prior in the views
+            if folder:
+                with contextlib.suppress(ResultsError):  # moved or replaced since: analyse anew
+                    session.open_results(folder, chosen)
+        self._chooser.add_volume(chosen)
+
+    def _on_folder(self) -> None:
+        if folder := ask_for_folder(self.widget, "A prior's results folder"):
+            self._chooser.add_results(folder)
+
+
+class PriorsPage:
+    def __init__(self, session: Session, guard: parts.Guard) -> None:
+        self._session = session
+        self._chooser, self._side_by_side = PriorChooser(session), SideBySide(session)
+        self.picker = PriorPicker(session, self._chooser, guard)
+        self._pictured: object = None
+        self._priors = parts.Choice("priors", [], guard(self._on_prior_chosen))
+        self._beside = parts.button(
+            "side_by_side", "Side by side", "Show the prior under this scan", guard(self._toggle)
+        )
+        self._beside.setCheckable(True)
+        remove = parts.button(
+            "remove_prior", "Remove", "Stop comparing with this prior", guard(self._remove)
+        )
+        self._nodules = parts.Choice("prior_nodules", [], lambda: self._show_pictures())
+        self._link = parts.button(
+            "link", "Link", "It is the selected nodule", guard(lambda: self._set_link(True))
+        )
+        self._unlink = parts.button(
+            "unlink", "Unlink", "They are not the same", guard(lambda: self._set_link(False))
+        )
+        self._pictures, self._caption = (
+            parts.label("pair_pictures", rich=True),
+            parts.label("pair_caption"),
+        )
+        self._plot = parts.label("growth_plot", rich=True)
+        self._compared = parts.column(
+            parts.row(self._priors.widget, self._beside, remove, stretch=self._priors.widget),
+            parts.row(self._nodules.widget, self._link, self._unlink, stretch=self._nodules.widget),
+            self._caption,
+            self._pictures,
+            self._plot,
+        )
+        self.widget = parts.column(self.picker.widget, self._compared)
+        self._selected: object = None
+
+    def refresh(self) -> None:
+        self.picker.refresh()
+        reading = self._session.reading
+        priors = reading.findings.priors if reading else ()
+        self._compared.setVisible(bool(priors))
+        self._priors.set_options(
+            [(f"Prior of {date_of(prior.findings)}", prior.key) for prior in priors]
+        )
+        if not (chosen := self._chosen()):
+            return
+        reading, prior, pairing = chosen
+        self._beside.setChecked(self._side_by_side.prior_key == prior.key)
+        partner = pairing.partners.get(reading.current.id) if reading.current else None
+        self._nodules.set_options(
+            [("No prior nodule", None)]
+            + [
+                (
+                    f"Prior nodule {one.id}, {one.whole.reported_mean_mm} mm: {pairing.prior[one.id]}",
+                    one.id,
+                )
+                for one in prior.findings.nodules
+            ]
+        )
+        selected = (reading, prior.key, reading.selection[:1], partner and partner.id)
+        if selected != self._selected:
+            self._selected = selected
+            self._nodules.show(partner and partner.id)
+        self._unlink.setEnabled(partner is not None)
+        self._show_pictures()
+
+    def _chosen(self) -> tuple[Reading, Prior, Pairing] | None:
+        reading = self._session.reading
+        prior = reading.findings.prior(self._priors.value) if reading else None
+        return (reading, prior, pair(reading.findings, prior)) if reading and prior else None
+
+    def _show_pictures(self) -> None:
+        """The chosen prior nodule if it has no partner, else the selected one, in both scans."""
+        if not (chosen := self._chosen()):
+            return
+        reading, prior, pairing = chosen
+        then, now = prior.findings.by_id.get(self._nodules.value), reading.current
+        self._link.setEnabled(bool(now and then and pairing.partners.get(now.id) is not then))
+        if then and (now is None or pairing.partners.get(now.id) is not then):
+            now = next(
+                (
+                    reading.findings.nodule(key)
+                    for key, one in pairing.partners.items()
+                    if one is then
+                ),
+                None,
+            )
+        earlier = self._session.reading_of(prior.findings)
+        if self._pictured == (reading.findings, now, then, earlier):
+            return
+        self._pictured = (reading.findings, now, then, earlier)
+        subject = now or then
+        images = []
+        if subject and earlier and prior.mapping:
+            for shown, own, other in ((earlier, then, now), (reading, now, then)):
+                center = (
+                    focus_lps_mm(own) if own else place_of(prior, subject, from_prior=other is then)
+                )
+                images.append(
+                    key_image(shown.case.hu, center, field_of_view_mm(subject), PICTURE_PIXELS, own)
+                )
+        self._pictures.setText(parts.inline_images(images))
+        self._caption.setText(_caption(prior, pairing, now, then, is_loaded=earlier is not None))
+        changes = reading.timeline.changes(now) if now else []
+        self._plot.setText(
+            parts.inline_images([growth_plot(changes, 2 * PICTURE_PIXELS)] if changes else [])
+        )
+
+    def _earlier_reading(self, prior: Prior) -> Reading:
+        if not self._session.reading_of(prior.findings):
+            self._chooser.load_scan_of(prior.findings)
+        if not (earlier := self._session.reading_of(prior.findings)):
+            raise LungCADError("The prior is being analysed. Try again in a moment.")
+        return earlier
+
+    def _toggle(self) -> None:
+        if (chosen := self._chosen()) and self._side_by_side.prior_key != chosen[1].key:
+            self._side_by_side.show(self._earlier_reading(chosen[1]))
+        else:
+            self._side_by_side.hide()
+
+    def _on_prior_chosen(self) -> None:
+        if self._side_by_side.prior_key:
+            self._toggle()
+        self.refresh()
+
+    def _remove(self) -> None:
+        if chosen := self._chosen():
+            chosen[0].case.set(comparing.without_prior(chosen[0].findings, chosen[1].key))
+
+    def _set_link(self, linked: bool) -> None:
+        if (chosen := self._chosen()) and (nodule := chosen[0].current):
+            reading, prior, pairing = chosen
+            link = Link(
+                prior.key,
+                nodule.id,
+                self._nodules.value if linked else pairing.partners[nodule.id].id,
+                linked,
+            )
+            reading.case.edit(
+                "Link" if linked else "Unlink", comparing.with_link(reading.findings, link)
+            )
+
+
+def _caption(
+    prior: Prior, pairing: Pairing, now: Nodule | None, then: Nodule | None, *, is_loaded: bool
+) -> str:
+    if not is_loaded:
+        return "The prior's scan is not loaded. Side by side loads it."
+    if prior.mapping is None:
+        return "Aligning the scans…"
+    if now:
+        state = f"Nodule {now.id}: {pairing.current.get(now.id, 'rejected')}."
+    elif then:
+        state = f"Prior nodule {then.id}: {pairing.prior[then.id]}."
+    else:
+        return "Select a nodule to see it in both scans."
+    return f"{state} Left: the prior. Right: this scan."

@@ -1,0 +1,1 @@
+"""Comparing scans of one patient: registration, pairing and growth."""

@@ -1,0 +1,1 @@
+"""Guidelines and clinical risk models, as pure functions."""
