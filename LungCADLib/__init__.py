@@ -21,6 +21,12 @@ _HOMES = {
     "measure": "jobs.analysis",
     "compare": "jobs.comparison",
     "Context": "clinical",
+    "report": "jobs.reporting",
+    "import_dicom": "jobs.reporting",
+    "evaluate_roc": "jobs.evaluating",
+    "evaluate_froc": "jobs.evaluating",
+    "batch": "jobs.batching",
+    "doctor": "jobs.diagnosis",
     "train": "jobs.training",
     "load": "storage.results",
 }

@@ -160,6 +160,7 @@ def keeping_readers_work(earlier: Findings, fresh: Findings) -> Findings:
         failure="",
         lungs=fresh.lungs,
         models=fresh.models,
+        fallbacks=fresh.fallbacks,
         pixel_hash=fresh.pixel_hash,
         all_nodules=(),
         weaker=tuple(new),

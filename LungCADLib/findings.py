@@ -29,6 +29,7 @@ class Origin(StrEnum):
     EDITED = "edited"
     READER_ADDED = "reader-added"
     LISTED = "listed"  # measured at a point from a table
+    IMPORTED = "imported"  # from a DICOM SEG and SR
     COMPARISON = "found by comparison"  # at the place of a nodule in another scan
 
 
@@ -183,6 +184,7 @@ class Findings:
         weaker: Candidates that have never been shown, and so have no number yet.
         min_score: The detection score from which an untouched nodule is shown.
         models: The version of each model that took part.
+        fallbacks: What had to be done for want of a usable GPU.
         failure: Why the last analysis failed, if it did.
         priors: The latest first.
         record_uid: Stays through every edit. Findings that share it share their nodules' numbers.
@@ -199,6 +201,7 @@ class Findings:
     min_score: float = 0.0
     next_id: int = 1
     models: dict[str, str] = field(default_factory=dict)
+    fallbacks: tuple[str, ...] = ()
     context: Context = Context()
     priors: tuple[Prior, ...] = ()
     links: tuple[Link, ...] = ()
@@ -225,7 +228,7 @@ class Findings:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = list(self.source.warnings)
+        warnings = [*self.source.warnings, *self.fallbacks]
         if self.lungs and self.lungs.cut_off:
             parts = " and ".join(self.lungs.cut_off)
             warnings.append(f"The lung {parts} are cut off: nodules there cannot be excluded.")

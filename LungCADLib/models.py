@@ -59,6 +59,11 @@ class Models:
         return {name: getattr(self, name).version for name in NETWORKS}
 
     @property
+    def fallbacks(self) -> tuple[str, ...]:
+        members = (member for name in NETWORKS for member in getattr(self, name).members)
+        return tuple(dict.fromkeys(member.fallback for member in members if member.fallback))
+
+    @property
     def min_score(self) -> float:
         """The default detection threshold."""
         return float(self.detector.card["settings"]["min_score"])

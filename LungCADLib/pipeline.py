@@ -91,4 +91,10 @@ def _scored(nodule: Nodule, scan: Scan, lungs: Lungs | None, models: Models) -> 
 
 
 def _empty(scan: Scan, lungs: Lungs | None, models: Models) -> Findings:
-    return Findings(scan.source, scan.pixel_hash, lungs=lungs, models=models.versions)
+    return Findings(
+        scan.source,
+        scan.pixel_hash,
+        lungs=lungs,
+        models=models.versions,
+        fallbacks=models.fallbacks,
+    )

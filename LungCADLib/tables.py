@@ -1,13 +1,16 @@
 """Read delimited tables as spreadsheets save them and people type them."""
 
 import csv
+import datetime
 import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
+from dateutil import parser
 
 from LungCADLib.errors import TableError
 from LungCADLib.scans.geometry import Array
@@ -16,6 +19,10 @@ DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_TABLE_BYTES = 2**30
 EMPTY_CELLS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-"})
+
+
+# A column's name, or several names for the same thing, the usual one first.
+Name = str | tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -31,20 +38,20 @@ class Table:
     rows: list[list[str]]
     lines: list[int]
 
-    def has(self, column: str) -> bool:
+    def has(self, column: Name) -> bool:
         return bool(_places(self.header, column))
 
-    def text(self, column: str) -> list[str]:
+    def text(self, column: Name) -> list[str]:
         places = _places(self.header, column)
         if len(places) != 1:
             fault = "has more than one" if places else "has no"
             raise TableError(
-                f"{self.name} {fault} column '{column}'. It has: {_listing(self.header)}."
+                f"{self.name} {fault} column '{_usual(column)}'. It has: {_listing(self.header)}."
             )
         (place,) = places
         return [row[place].strip() if place < len(row) else "" for row in self.rows]
 
-    def numbers(self, column: str, *, may_be_empty: bool = False) -> Array:
+    def numbers(self, column: Name, *, may_be_empty: bool = False) -> Array:
         """A column's values, with NaN for an empty cell where that is allowed."""
         cells = self.text(column)
         try:
@@ -57,10 +64,39 @@ class Table:
             raise self.fault(row, column, f"needs a number, not '{cells[row]}'")
         return values
 
-    def fault(self, row: int, column: str, problem: str) -> TableError:
-        return TableError(f"{self.name}, line {self.lines[row]}: column '{column}' {problem}.")
+    def dates(self, column: Name) -> list[datetime.date | None]:
+        """Any spelling that can be read only one way."""
+        cells = self.text(column)
+        readings = [_date_readings(cell) if cell else (None, None) for cell in cells]
+        # One date such as 25/03/2024 settles the order of day and month for the whole column.
+        orders = [
+            order
+            for order in (0, 1)
+            if all(one[order] or not cell for one, cell in zip(readings, cells, strict=True))
+        ]
+        for row, (cell, one) in enumerate(zip(cells, readings, strict=True)):
+            if cell and (not any(one) or len({one[order] for order in orders} or set(one)) != 1):
+                raise self.fault(
+                    row,
+                    column,
+                    f"has '{cell}', which is not one clear date. Write it as YYYY-MM-DD",
+                )
+        return [one[orders[0]] if orders else None for one in readings]
 
-    def _typed_numbers(self, column: str, cells: list[str]) -> Array:
+    def only(self, keep: Sequence[bool]) -> "Table":
+        return Table(
+            self.name,
+            self.header,
+            list(compress(self.rows, keep)),
+            list(compress(self.lines, keep)),
+        )
+
+    def fault(self, row: int, column: Name, problem: str) -> TableError:
+        return TableError(
+            f"{self.name}, line {self.lines[row]}: column '{_usual(column)}' {problem}."
+        )
+
+    def _typed_numbers(self, column: Name, cells: list[str]) -> Array:
         with_comma = [row for row, cell in enumerate(cells) if "," in cell]
         # "1,234" is a thousand in one country and about one in another, unless a neighbour tells.
         if with_comma and all(
@@ -86,7 +122,7 @@ class Table:
         return values
 
 
-def read_table(path: str | Path, columns: Sequence[str]) -> Table:
+def read_table(path: str | Path, columns: Sequence[Name]) -> Table:
     """Read the table whose header has `columns`, passing over titles and empty rows."""
     path = Path(path)
     if not path.is_file():
@@ -102,7 +138,7 @@ def read_table(path: str | Path, columns: Sequence[str]) -> Table:
         ) from error
 
 
-def _parse(text: str, name: str, columns: Sequence[str]) -> Table:
+def _parse(text: str, name: str, columns: Sequence[Name]) -> Table:
     lines = io.StringIO(text)
     best: list[str] = []
     for number in range(1, MAX_TITLE_LINES + 1):
@@ -112,7 +148,7 @@ def _parse(text: str, name: str, columns: Sequence[str]) -> Table:
             if all(_places(header, column) for column in columns):
                 return _body(lines, name, header, delimiter, number)
             best = max(best, header, key=lambda cells: (_found(cells, columns), len(cells)))
-    missing = [column for column in columns if not _places(best, column)]
+    missing = [_usual(column) for column in columns if not _places(best, column)]
     raise TableError(
         f"{name} has no column {_listing(missing)}. It has: {_listing(best) or 'nothing'}."
     )
@@ -136,13 +172,46 @@ def _body(
     return table
 
 
-def _found(header: list[str], columns: Sequence[str]) -> int:
+def _found(header: list[str], columns: Sequence[Name]) -> int:
     return sum(bool(_places(header, column)) for column in columns)
 
 
-def _places(header: list[str], column: str) -> list[int]:
-    exact = [place for place, name in enumerate(header) if name == column]
-    return exact or [place for place, name in enumerate(header) if _key(name) == _key(column)]
+def _date_readings(cell: str) -> tuple[datetime.date | None, ...]:
+    """With the day first, and with the month first; None where that cannot be meant."""
+    readings = []
+    for day_first in (True, False):
+        try:
+            is_iso = re.match(r"\d{4}", cell) is not None
+            defaults = (
+                datetime.datetime(2000, 1, 1),
+                datetime.datetime(2001, 2, 2),
+            )  # expose a missing part
+            (date,) = {
+                parser.parse(cell, default=one, dayfirst=day_first and not is_iso).date()
+                for one in defaults
+            }
+        except (ValueError, OverflowError):
+            return None, None
+        leading = re.match(r"(\d\d?)[./-]\d", cell)
+        is_forced = leading is not None and int(leading[1]) != (
+            date.day if day_first else date.month
+        )
+        readings.append(None if is_forced else date)
+    return tuple(readings)
+
+
+def _usual(column: Name) -> str:
+    return column if isinstance(column, str) else column[0]
+
+
+def _places(header: list[str], column: Name) -> list[int]:
+    for wanted in [column] if isinstance(column, str) else column:
+        exact = [place for place, name in enumerate(header) if name == wanted]
+        if places := exact or [
+            place for place, name in enumerate(header) if name and _key(name) == _key(wanted)
+        ]:
+            return places
+    return []
 
 
 def _key(name: str) -> str:

@@ -9,7 +9,8 @@ import click
 
 import LungCADLib
 from LungCADLib.cli import options
-from LungCADLib.errors import explain
+from LungCADLib.cli.evaluate import evaluate
+from LungCADLib.errors import LungCADError, explain
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -89,6 +90,68 @@ def compare(**arguments: Any) -> None:
     with progress_bar() as on_progress:
         findings = LungCADLib.compare(**arguments, on_progress=on_progress)
     print_findings(findings)
+
+
+@lungcad.command()
+@click.argument("folder", metavar="DIR", type=options.PATH)
+@click.option("--anonymous", is_flag=True, help="Leave identity out of the PDF, text and CSV.")
+@click.option("--radiomics", is_flag=True, help="Add every radiomic feature to the CSV.")
+@options.scans
+@options.context
+def report(**arguments: Any) -> None:
+    """Write the PDF, text, CSV, and DICOM SEG and SR into a results folder."""
+    for path in LungCADLib.report(**arguments):
+        click.echo(path)
+
+
+@lungcad.command("import")
+@click.argument("scan", type=options.PATH)
+@click.option("--sr", type=options.PATH, required=True, help="The sr.dcm that LungCAD exported.")
+@click.option("--seg", type=options.PATH, help="Its seg.dcm, if it has nodules.")
+@options.output
+@options.series
+def import_dicom(**arguments: Any) -> None:
+    """Make a results folder from SCAN's exported SR and SEG."""
+    from LungCADLib.cli.terminal import print_findings
+
+    print_findings(LungCADLib.import_dicom(**arguments))
+
+
+@lungcad.command()
+@click.argument("source", type=options.PATH)
+@options.output
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@options.thorough
+@options.models
+@options.context
+def batch(**arguments: Any) -> None:
+    """Analyse every scan of a folder tree or manifest. Run it again to resume."""
+    from LungCADLib.cli.terminal import progress_bar, say
+    from LungCADLib.cohorts.worklist import WORKLIST_FILE
+
+    with progress_bar() as on_progress:
+        rows = LungCADLib.batch(**arguments, on_progress=on_progress)
+    failed = [row for row in rows if row.error]
+    for row in failed:
+        say(f"{row.scan}: {row.error}")
+    say(
+        f"{len(rows) - len(failed)} of {len(rows)} scans are done. See {arguments['output'] / WORKLIST_FILE}."
+    )
+    if failed:
+        raise LungCADError(f"{len(failed)} of {len(rows)} scans failed; the worklist says why.")
+
+
+@lungcad.command()
+@options.models
+def doctor(models: Path | None) -> None:
+    """Show the device, versions and models, and how to mend what is wrong."""
+    checks = LungCADLib.doctor(models)
+    click.echo("\n".join(map(str, checks)))
+    if fatal := next((check for check in checks if check.is_fatal), None):
+        raise LungCADError(str(fatal))
+
+
+lungcad.add_command(evaluate)
 
 
 @lungcad.command()

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.boxes import Candidate, cluster_boxes
-from LungCADLib.networks.runtime import Predictor
+from LungCADLib.networks.runtime import Predictor, TooLargeForGpuError
 from LungCADLib.networks.unet import SIDE_MULTIPLE, decode_boxes
 from LungCADLib.scans.geometry import (
     AXIAL_AXES,
@@ -31,6 +31,7 @@ WEAKEST_SCORE = 0.05
 USUAL_SIZE_MM = 8.0
 LUNG_MARGIN_MM = 12.0
 MAX_WINDOW_VOXELS = 192
+SMALL_WINDOW_VOXELS = 96
 # Boxes are taken no closer than this to a window's inner edge, where it lacks context.
 WINDOW_MARGIN_VOXELS = 10
 
@@ -96,8 +97,20 @@ def detect(
     on_window: Callable[[float], None] = lambda fraction: None,
 ) -> list[Candidate]:
     """Candidates at the scale of `volume`, fused over windows, flips and detectors."""
-    windows = list(_windows(volume.grid.shape))
     views = list(itertools.product(detectors, flips))
+    try:
+        return _detect_in_windows(volume, views, MAX_WINDOW_VOXELS, on_window)
+    except TooLargeForGpuError:
+        return _detect_in_windows(volume, views, SMALL_WINDOW_VOXELS, on_window)
+
+
+def _detect_in_windows(
+    volume: Volume,
+    views: list[tuple[Predictor, Flip]],
+    most_voxels: int,
+    on_window: Callable[[float], None],
+) -> list[Candidate]:
+    windows = list(_windows(volume.grid.shape, most_voxels))
     found: list[list[Candidate]] = [[] for _ in views]
     for done, (window, trusted) in enumerate(windows):
         for view, (detector, flip) in enumerate(views):
@@ -110,16 +123,16 @@ def _masses(coarse: list[Candidate]) -> list[Candidate]:
     return [found for found in coarse if max(found.size_mm) >= MIN_COARSE_SIZE_MM]
 
 
-def _windows(shape: tuple[int, ...]) -> Iterator[tuple[Region, Array]]:
+def _windows(shape: tuple[int, ...], most_voxels: int) -> Iterator[tuple[Region, Array]]:
     """Equal windows that tile `shape`, each with the (low, high) indices within it to trust."""
-    for spans in itertools.product(*map(_spans, shape)):
+    for spans in itertools.product(*(_spans(side, most_voxels) for side in shape)):
         starts, lengths, lows, highs = np.array(spans).T
         yield region_at(starts, lengths), np.array([lows, highs])
 
 
-def _spans(side: int) -> list[tuple[int, int, float, float]]:
+def _spans(side: int, most_voxels: int) -> list[tuple[int, int, float, float]]:
     overlap = 2 * WINDOW_MARGIN_VOXELS + 4  # trusted parts overlap too, so no box falls between
-    count = max(1, int(np.ceil((side - overlap) / (MAX_WINDOW_VOXELS - overlap))))
+    count = max(1, int(np.ceil((side - overlap) / (most_voxels - overlap))))
     length = int(np.ceil((side + (count - 1) * overlap) / count / SIDE_MULTIPLE)) * SIDE_MULTIPLE
     length = min(length, side)
     return [

@@ -9,14 +9,13 @@ from LungCADLib.scans.geometry import Array
 class WeightedAuc:
     """The AUC of fixed scores under many weightings of their rows. Ties count half."""
 
-    def __init__(self, labels: Array, scores: Array) -> None:
-        negatives = np.flatnonzero(~labels)
-        self._negatives = negatives[np.argsort(scores[negatives], kind="stable")]
-        self._positives = np.flatnonzero(labels)
-        self._below, self._up_to = (
-            np.searchsorted(scores[self._negatives], scores[self._positives], side)
-            for side in ("left", "right")
-        )
+    def __init__(self, labels: Array, scores: Array, rows: Array | None = None) -> None:
+        """`rows` gives each score's column in the weights, where they are not simply in order."""
+        rows = np.arange(len(scores)) if rows is None else rows
+        order = np.argsort(scores[~labels], kind="stable")
+        self._negatives, self._positives = rows[~labels][order], rows[labels]
+        self._below = np.searchsorted(scores[~labels][order], scores[labels], "left")
+        self._up_to = np.searchsorted(scores[~labels][order], scores[labels], "right")
 
     def __call__(self, weights: Array) -> Array:
         """`weights` is (weightings, rows)."""

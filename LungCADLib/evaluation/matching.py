@@ -26,14 +26,15 @@ class Marks:
     diameters_mm: Array
     scores: Array
     bounds_lps_mm: Array
+    volumes_mm3: Array
     outlines: Sequence[Outline] = field(default_factory=tuple)
 
     @classmethod
-    def of_spheres(cls, rows: Array, scores: Array | None = None) -> "Marks":
+    def of_spheres(cls, rows: Array) -> "Marks":
         """From rows (x, y, z, diameter)."""
         centers, radii = rows[:, :3], rows[:, 3:] / 2
         bounds = np.stack([centers - radii, centers + radii], axis=1)
-        return cls(centers, rows[:, 3], np.ones(len(rows)) if scores is None else scores, bounds)
+        return cls(centers, rows[:, 3], np.ones(len(rows)), bounds, np.pi / 6 * rows[:, 3] ** 3)
 
     def __len__(self) -> int:
         return len(self.scores)

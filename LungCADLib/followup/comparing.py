@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from LungCADLib.errors import ComparisonError, DifferentPatientError
-from LungCADLib.findings import Findings, Link, Look, Nodule, Origin, Prior
-from LungCADLib.followup.pairing import Course, is_reliable, pair, place_of
+from LungCADLib.findings import UNNUMBERED, Findings, Link, Look, Nodule, Origin, Prior
+from LungCADLib.followup.pairing import Course, is_covered, is_reliable, pair, place_of
 from LungCADLib.followup.timeline import Timeline, date_of
 from LungCADLib.scans.geometry import Point
 from LungCADLib.scans.scan import Patient
+
+MIN_WEAK_SCORE = 0.1
+MIN_WEAK_MM = 4.0  # from this size Lung-RADS follows a new nodule
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,10 @@ class WantedLook:
     nodule: Nodule
     from_prior: bool
     place_lps_mm: Point
+
+    @property
+    def is_for_weak_candidate(self) -> bool:
+        return self.nodule.id == UNNUMBERED
 
 
 def patient_differences(first: Patient, second: Patient) -> list[str]:
@@ -89,6 +96,7 @@ def with_link(findings: Findings, link: Link) -> Findings:
 
 def wanted_looks(findings: Findings) -> Iterator[WantedLook]:
     """Unpaired current nodules are sought in every prior, and the latest prior's in this scan."""
+    yield from _weak_candidates(findings)
     for prior in filter(is_reliable, findings.priors):
         pairing = pair(findings, prior)
         sides = [(findings, pairing.current, False)]
@@ -104,17 +112,41 @@ def wanted_looks(findings: Findings) -> Iterator[WantedLook]:
                     )
 
 
+def _weak_candidates(findings: Findings) -> Iterator[WantedLook]:
+    """A vessel that the detector half believes in was there last time too. One that was not is a
+    new nodule, which matters too much to stay hidden."""
+    for prior in filter(is_reliable, findings.priors[:1]):
+        seen = {look.center_lps_mm for look in prior.looks}
+        for nodule in findings.weaker:
+            is_likely = (
+                nodule.detection_score >= MIN_WEAK_SCORE
+                and nodule.whole.mean_diameter_mm >= MIN_WEAK_MM
+            )
+            if is_likely and nodule.center_lps_mm not in seen:
+                place = place_of(prior, nodule, from_prior=False)
+                if is_covered(prior.findings, place):
+                    yield WantedLook(prior.key, nodule, False, place)
+
+
 def with_look(findings: Findings, wanted: WantedLook, found: Nodule | None) -> Findings:
     """Record a look. What it found becomes a nodule of the scan that it was found in."""
     prior = findings.prior(wanted.prior_key)
     assert prior is not None
-    found_id = None
-    if found and wanted.from_prior:
+    nodule_id, found_id = wanted.nodule.id, None
+    if wanted.is_for_weak_candidate:
+        is_still_hidden = any(
+            one.tracking_uid == wanted.nodule.tracking_uid for one in findings.weaker
+        )
+        if found is None and is_still_hidden:
+            findings, nodule_id = including(
+                findings, replace(wanted.nodule, origin=Origin.COMPARISON)
+            )
+    elif found and wanted.from_prior:
         findings, found_id = including(findings, found)
     elif found:
         earlier, found_id = including(prior.findings, found)
         prior = replace(prior, findings=earlier)
-    look = Look(wanted.nodule.id, wanted.from_prior, wanted.nodule.center_lps_mm, found_id)
+    look = Look(nodule_id, wanted.from_prior, wanted.nodule.center_lps_mm, found_id)
     return findings.replacing_prior(replace(prior, looks=(*prior.looks, look)))
 
 

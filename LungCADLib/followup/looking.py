@@ -18,28 +18,42 @@ from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Point, Volume, as
 MIN_SCORE = 0.25
 SEARCH_VOXELS = 4
 MIN_RETAINED_CONTRAST = 0.7
+MIN_RETAINED_IF_DOUBTFUL = 0.55
 
 
 def look_for(
-    outline: Outline, own_hu: Volume, other_hu: Volume, at_lps_mm: Point, models: Models
+    outline: Outline,
+    own_hu: Volume,
+    other_hu: Volume,
+    at_lps_mm: Point,
+    models: Models,
+    *,
+    doubtful: bool = False,
 ) -> Nodule | None:
     """The same lesion in the other scan; None if there is nothing there.
 
     The outliner draws something wherever it is pointed, a vessel included. So it runs only once
-    the detector, or the density itself, shows that the lesion is there.
+    the detector, or the density itself, shows that the lesion is there. A `doubtful` lesion counts
+    as absent only on clearer evidence.
     """
     size_mm = np.ptp(outline.bounds_lps_mm, axis=0)
     place, retained = _align(outline, own_hu, other_hu, at_lps_mm)
+    is_dense_enough = retained >= (MIN_RETAINED_IF_DOUBTFUL if doubtful else MIN_RETAINED_CONTRAST)
+    seen = (
+        []
+        if doubtful and is_dense_enough
+        else candidates_around(other_hu, place, models.detector.members)
+    )
     near = [
         found
-        for found in candidates_around(other_hu, place, models.detector.members)
+        for found in seen
         if found.score >= MIN_SCORE
         and np.linalg.norm(np.subtract(found.center_lps_mm, place))
         <= 1.5 + max(size_mm.min(), min(found.size_mm)) / 2
     ]
     if near:
         candidate = max(near, key=lambda found: found.score)
-    elif retained >= MIN_RETAINED_CONTRAST:
+    elif is_dense_enough:
         candidate = Candidate(place, as_point(size_mm), 0.0)
     else:
         return None

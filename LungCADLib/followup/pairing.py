@@ -77,7 +77,7 @@ def pair(findings: Findings, prior: Prior) -> Pairing:
             return absent
         if not is_reliable(prior):
             return Course.UNCHECKED
-        if not _is_covered(
+        if not is_covered(
             findings if from_prior else prior.findings,
             place_of(prior, nodule, from_prior=from_prior),
         ):
@@ -114,7 +114,7 @@ def look_at(prior: Prior, nodule: Nodule, *, from_prior: bool) -> Look | None:
     return None
 
 
-def _is_covered(findings: Findings, point_lps_mm: Point) -> bool:
+def is_covered(findings: Findings, point_lps_mm: Point) -> bool:
     return bool(
         findings.grid.contains(np.add(point_lps_mm, [[0, 0, -EDGE_MM], [0, 0, EDGE_MM]])).all()
     )

@@ -107,7 +107,14 @@ def _looked_through(
 ) -> Findings:
     for wanted in [one for one in comparing.wanted_looks(findings) if one.prior_key == prior.key]:
         own, other = (prior_scan, scan) if wanted.from_prior else (scan, prior_scan)
-        found = look_for(wanted.nodule.whole.outline, own.hu, other.hu, wanted.place_lps_mm, models)
+        found = look_for(
+            wanted.nodule.whole.outline,
+            own.hu,
+            other.hu,
+            wanted.place_lps_mm,
+            models,
+            doubtful=wanted.is_for_weak_candidate,
+        )
         findings = comparing.with_look(findings, wanted, found)
     prior = findings.prior(prior.key) or prior
     prior = replace(

@@ -26,7 +26,12 @@ def scan_of(findings: Findings, elsewhere: Sequence[str | Path] = ()) -> Scan:
         except ScanError:
             continue
         if findings.is_of(scan):
-            return scan
+            # Exports that refer to the images need the results to be on those images' own grid.
+            return (
+                scan
+                if scan.source.grid.matches(findings.source.grid, 0.2)
+                else replace(scan, frames=())
+            )
     if not recorded:
         raise ResultsError("These results record no scan file. Give the scan with --scan.")
     fault = "is not the one that was analysed" if Path(recorded).exists() else "is missing"

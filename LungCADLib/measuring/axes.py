@@ -25,6 +25,11 @@ class Axis:
     def length_mm(self) -> float:
         return math.dist(self.start_lps_mm, self.end_lps_mm)
 
+    def with_length(self, length_mm: float) -> "Axis":
+        ends = np.array([self.start_lps_mm, self.end_lps_mm])
+        middle = ends.mean(axis=0)
+        return Axis(*map(as_point, middle + (ends - middle) * length_mm / self.length_mm))
+
 
 def measure_axes(field: Volume) -> tuple[Axis, Axis]:
     """The long and short axis of the region where `field` is positive, which must not be empty."""

@@ -102,6 +102,19 @@ class Outline(Volume):
     def without(self, other: Outline) -> Outline | None:
         return Outline.trimmed(self.values * ~other.mask.placed_on(self.grid), self.grid)
 
+    def with_volume(self, volume_mm3: float, scan_grid: Grid) -> Outline:
+        """The same mask, with the fractions along its surface set to give a known volume."""
+        grid = scan_grid.cropped(scan_grid.region_around(self.grid.padded(1)))
+        mask = self.mask.placed_on(grid)
+        lacking = FULL * (volume_mm3 / grid.voxel_volume_mm3 - np.count_nonzero(mask))
+        rim = mask ^ (
+            ndimage.binary_dilation(mask) if lacking > 0 else ndimage.binary_erosion(mask)
+        )
+        shares = np.diff(np.rint(np.linspace(0, lacking, np.count_nonzero(rim) + 1)))
+        occupancy = FULL * mask.astype(float)
+        occupancy[rim] += shares.clip(HALF - FULL, HALF - 1)
+        return Outline.trimmed(occupancy, grid) or self
+
     def repainted(self, mask: Volume) -> Outline | None:
         """This outline after an edit of its mask. Away from the edit its fractions stay, so a small
         correction makes a small change in volume."""

@@ -3,6 +3,7 @@
 import datetime
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pydicom
@@ -35,7 +36,7 @@ def assemble_scan(frames: Sequence[Frame], path: str = "") -> Scan:
                 f"Images {stack[k].number} and {copy.number} differ but lie at the same position: "
                 "the series holds more than one acquisition. Export one of them."
             )
-    return Scan.from_stored(hu, source)
+    return replace(Scan.from_stored(hu, source), frames=tuple(stack))
 
 
 def describe_series(frames: Sequence[Frame], path: str = "") -> Source:

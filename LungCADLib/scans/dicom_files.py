@@ -44,7 +44,7 @@ class Frame:
 def tolerating_bad_values() -> Iterator[None]:
     """Silence pydicom's warnings about non-conformant values, which quote patient data."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pydicom")
+        warnings.filterwarnings("ignore", module="(pydicom|highdicom)")
         yield
 
 

@@ -16,6 +16,7 @@ Region = tuple[slice, ...]
 
 # Columns are the LPS directions of k, j and i in an upright axial stack.
 AXIAL_AXES = np.eye(3)[::-1]
+SLAB_VOXELS = 8_000_000
 
 
 def as_point(values: ArrayLike) -> Point:
@@ -166,6 +167,19 @@ class Volume:
 
     def resampled(self, grid: Grid, *, outside: float | None = None) -> Volume:
         """Interpolate linearly, to float32. Without `outside`, edge values carry on outwards."""
+        source = self.cropped(self.grid.region_around(grid))
+        slabs = min(source.values.size // SLAB_VOXELS + 1, grid.shape[0])
+        if slabs > 1:  # ITK copies its input, so a whole scan goes through in parts
+            resampled = np.empty(grid.shape, np.float32)
+            for start, stop in itertools.pairwise(
+                np.linspace(0, grid.shape[0], slabs + 1).astype(int)
+            ):
+                region = region_at((start, 0, 0), (stop - start, *grid.shape[1:]))
+                resampled[region] = source._resampled(grid.cropped(region), outside).values
+            return Volume(resampled, grid)
+        return source._resampled(grid, outside)
+
+    def _resampled(self, grid: Grid, outside: float | None) -> Volume:
         source = self.cropped(self.grid.region_around(grid))
         # ITK is used in index space, where it has no objection to sheared or mirrored axes.
         matrix = np.linalg.solve(source.grid.steps_mm, grid.steps_mm)[::-1, ::-1]

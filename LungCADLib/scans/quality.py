@@ -37,7 +37,7 @@ def checked(scan: Scan) -> Scan:
     _check_geometry(scan.hu.grid, scan.source)
     _check_hounsfield_units(scan.hu.values)
     warnings = scan.source.warnings + _protocol_warnings(scan.source)
-    return Scan(scan.hu, replace(scan.source, warnings=warnings))
+    return replace(scan, source=replace(scan.source, warnings=warnings))
 
 
 def _check_geometry(grid: Grid, source: Source) -> None:

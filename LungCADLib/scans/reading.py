@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from LungCADLib.errors import ScanError
-from LungCADLib.scans.dicom import assemble_scan, describe_series
+from LungCADLib.scans.dicom import assemble_scan, describe_series, stack_frames
 from LungCADLib.scans.dicom_files import files_at, openers_for, read_frames, tolerating_bad_values
 from LungCADLib.scans.geometry import Grid, Volume
 from LungCADLib.scans.image_files import is_image_file, read_image_file
@@ -35,20 +35,22 @@ def read_scan(path: str | Path, *, series: str | None = None, prior_kernel: str 
         choice = choose_series(read_frames(files), series, prior_kernel)
         scan = assemble_scan(choice.frames, str(path))
     return checked(
-        Scan(scan.hu, replace(scan.source, warnings=choice.notes + scan.source.warnings))
+        replace(scan, source=replace(scan.source, warnings=choice.notes + scan.source.warnings))
     )
 
 
 def adopt_scan(loaded: Volume, path: str = "", dicom_files: Sequence[Path] = ()) -> Scan:
     """Check a volume that another program loaded, with the DICOM files that it came from."""
     check_size(loaded.grid.shape)
-    source = Source(loaded.grid, path)
+    source, stack = Source(loaded.grid, path), []
     if dicom_files:
         with tolerating_bad_values():
             frames = choose_series(read_frames(openers_for(dicom_files))).frames
             source = _loaded_as(describe_series(frames, path), loaded.grid, len(frames))
+            stack = stack_frames(frames)[0] if source.image_numbers else []
     hu = Volume(to_stored_hu(loaded.values), loaded.grid).turned_towards(source.grid.steps_mm)
-    return checked(Scan.from_stored(hu.values, replace(source, grid=hu.grid)))
+    scan = Scan.from_stored(hu.values, source)
+    return checked(replace(scan, frames=tuple(stack)))
 
 
 def _loaded_as(series: Source, grid: Grid, frame_count: int) -> Source:

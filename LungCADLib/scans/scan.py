@@ -4,11 +4,15 @@ import datetime
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from LungCADLib.errors import ScanError
 from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Point, Volume
+
+if TYPE_CHECKING:
+    from LungCADLib.scans.dicom_files import Frame
 
 AIR_HU = -1024
 MAX_HU = 3071
@@ -83,10 +87,14 @@ class Scan:
 
     Its axes are swapped and flipped to run towards the head, the back and the left, so the same
     anatomy gives the same array however it was stored.
+
+    Attributes:
+        frames: For DICOM, the image at each k of `source.grid`.
     """
 
     hu: Volume
     source: Source
+    frames: "tuple[Frame, ...]" = ()
 
     @classmethod
     def from_stored(cls, hu: Array, source: Source) -> "Scan":

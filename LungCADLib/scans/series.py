@@ -64,7 +64,7 @@ def _named(series: list[list[Frame]], wanted: str) -> list[list[Frame]]:
     named = [
         one
         for one, acquisition in zip(series, acquisitions, strict=True)
-        if wanted in (acquisition.series_uid, str(acquisition.series_number))
+        if wanted in (acquisition.series_uid, acquisition.study_uid, str(acquisition.series_number))
     ]
     if not named:
         raise ScanError(f"There is no series {wanted}, only {'; '.join(map(_describe, series))}.")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from LungCADLib.errors import ResultsError
 
+PARTIAL_PREFIX = ".partial-"
+
 
 @contextmanager
 def staged(folder: Path, last: str = "") -> Iterator[Path]:
@@ -17,7 +19,7 @@ def staged(folder: Path, last: str = "") -> Iterator[Path]:
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=folder) as scratch:
             yield Path(scratch)
             files = sorted(Path(scratch).iterdir(), key=lambda file: file.name == last)
             for file in files:

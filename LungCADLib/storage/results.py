@@ -14,6 +14,7 @@ from LungCADLib.storage.segmentation import write_segmentation
 FINDINGS_FILE = "findings.json"
 SEGMENTATION_FILE = "nodules.seg.nrrd"
 EXPORT_FILES = ("report.pdf", "report.txt", "nodules.csv", "seg.dcm", "sr.dcm")
+PDF_FILE, TEXT_FILE, CSV_FILE, SEG_FILE, SR_FILE = EXPORT_FILES
 
 
 @dataclass(frozen=True)

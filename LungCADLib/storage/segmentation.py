@@ -11,13 +11,18 @@ from LungCADLib.scans.image_files import to_image
 from LungCADLib.wording import nodule_color, nodule_name, segment_id
 
 
-def label_volume(findings: Findings) -> Volume:
-    """Each reported nodule's id on the source grid. Where two overlap, the smaller shows."""
+def label_volume(findings: Findings, labels: dict[int, int] | None = None) -> Volume:
+    """Each reported nodule's id, or its entry in `labels`, on the source grid.
+
+    Where two overlap, the smaller shows.
+    """
     stored = Volume(np.zeros(findings.source.grid.shape, np.uint16), findings.source.grid)
     upright = stored.turned_towards(AXIAL_AXES)  # a view: writing to it fills `stored`
     for nodule in sorted(findings.nodules, key=lambda nodule: -nodule.whole.volume_mm3):
         mask = nodule.whole.outline.mask
-        upright.values[upright.grid.region_of(mask.grid)][mask.values] = nodule.id
+        upright.values[upright.grid.region_of(mask.grid)][mask.values] = (
+            labels[nodule.id] if labels else nodule.id
+        )
     return stored
 
 

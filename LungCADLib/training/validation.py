@@ -12,8 +12,9 @@ from LungCADLib.detection.lungs import segment_lungs
 from LungCADLib.evaluation.auc import WeightedAuc, auc
 from LungCADLib.evaluation.bootstrap import Bootstrap, interval
 from LungCADLib.evaluation.froc import CPM_RATES, Froc
+from LungCADLib.evaluation.mark_sources import marks_of
 from LungCADLib.evaluation.matching import Marks, ScanMatch, match_scan
-from LungCADLib.findings import Findings, Nodule
+from LungCADLib.findings import Nodule
 from LungCADLib.malignancy.assessment import type_from_texture
 from LungCADLib.malignancy.calibration import SCREENING_BANDS, band_means
 from LungCADLib.measuring.outline import FULL, Outline, dice
@@ -59,14 +60,14 @@ def detect_all(models: Models, cubes: list[Cube], scans: Iterable[LabelledScan])
     rng = np.random.default_rng(0)
     cube_scores = []
     for cube in cubes:
-        found = _marks(analyze_scan(off_center(cube, rng), None, models, min_score=0))
+        found = marks_of(analyze_scan(off_center(cube, rng), None, models, min_score=0).nodules)
         truth = Marks.of_spheres(np.array([[*cube.center_lps_mm, cube.diameter_mm]]))
         cube_scores.append(match_scan(truth, found).lesion_scores[0])
     matches = []
     for labelled in scans:
         findings = analyze_scan(labelled.scan, segment_lungs(labelled.scan.hu), models, min_score=0)
         truth, excluded = Marks.of_spheres(labelled.nodules), Marks.of_spheres(labelled.excluded)
-        matches.append(match_scan(truth, _marks(findings), excluded))
+        matches.append(match_scan(truth, marks_of(findings.nodules), excluded))
     return Detections(cubes, np.array(cube_scores), matches)
 
 
@@ -207,12 +208,6 @@ def _sphere_bias(models: Models, diameter_mm: float) -> Figures:
             np.mean([one.volume_mm3 for one in measured]) / (np.pi / 6 * diameter_mm**3) - 1
         ),
     }
-
-
-def _marks(findings: Findings) -> Marks:
-    rows = [[*nodule.center_lps_mm, nodule.whole.mean_diameter_mm] for nodule in findings.nodules]
-    scores = np.array([nodule.detection_score for nodule in findings.nodules])
-    return Marks.of_spheres(np.reshape(rows, (-1, 4)), scores)
 
 
 def _share(successes: Array) -> Figures:

@@ -1,5 +1,6 @@
 """Answer requests. The worker keeps nothing but the models and the last few scans."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,13 +9,17 @@ from typing import Generic, TypeVar
 
 from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.lungs import lungs_if_any, segment_lungs
+from LungCADLib.errors import ResultsError
 from LungCADLib.findings import Findings
 from LungCADLib.followup.looking import look_for
 from LungCADLib.followup.registration import register
+from LungCADLib.jobs.diagnosis import doctor
+from LungCADLib.jobs.stored_scans import scan_of
 from LungCADLib.malignancy.assessment import assess
 from LungCADLib.models import Models
 from LungCADLib.pipeline import analyze_scan, nodule_at
 from LungCADLib.progress import OnProgress, stage
+from LungCADLib.reports.content import Report
 from LungCADLib.scans.reading import adopt_scan
 from LungCADLib.scans.scan import Scan
 from LungCADLib.worker import protocol
@@ -47,6 +52,7 @@ class _Loaded:
 
 class Handlers:
     def __init__(self, models_folder: Path | None) -> None:
+        self._models_folder = models_folder
         self._models = _Once(lambda: Models.load(models_folder))
         self._loaded = lru_cache(CACHED_SCANS)(_Loaded)
 
@@ -72,10 +78,41 @@ class Handlers:
                     prior.required_lungs(),
                     on_done,
                 )
-            case protocol.LookFor(stem, other_stem, outline, place):
+            case protocol.LookFor(stem, other_stem, outline, place, doubtful):
                 own, other = (self._loaded(one).scan().hu for one in (stem, other_stem))
-                return look_for(outline, own, other, place, self._models())
+                return look_for(outline, own, other, place, self._models(), doubtful=doubtful)
+            case protocol.Export():
+                return self._export(request)
+            case protocol.Diagnose():
+                return list(map(str, doctor(self._models_folder)))
         raise NotImplementedError(type(request).__name__)
+
+    def _export(self, request: protocol.Export) -> list[str]:
+        from LungCADLib.reports.export import (
+            export_reports,  # only now: the PDF library loads slowly
+        )
+
+        priors_hu = {
+            prior.key: (
+                self._loaded(stem).scan()
+                if (stem := request.prior_scans.get(prior.key))
+                else scan_of(prior.findings)
+            ).hu
+            for prior in request.findings.priors
+        }
+        scan = self._loaded(request.scan).scan()
+        if not scan.frames and request.findings.source.image_numbers:
+            with contextlib.suppress(ResultsError):  # the files may be outside Slicer's database
+                scan = scan_of(request.findings)
+        report = Report(request.findings, request.anonymous)
+        return list(
+            map(
+                str,
+                export_reports(
+                    report, Path(request.folder), scan, priors_hu, radiomics=request.radiomics
+                ),
+            )
+        )
 
     def _analyze(self, loaded: _Loaded, thorough: bool, on_progress: OnProgress) -> Findings:
         on_progress("Reading the scan", 0.0)

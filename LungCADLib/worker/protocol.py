@@ -107,6 +107,26 @@ class LookFor(Request):
     other_scan: str
     outline: Outline
     at_lps_mm: Point
+    doubtful: bool
+
+
+@dataclass(frozen=True)
+class Export(Request):
+    """Write the reports, and give their paths. `prior_scans` are by key; others are read from disk."""
+
+    result = tuple[str, ...]
+    is_long = True
+    scan: str
+    prior_scans: dict[str, str]
+    findings: Findings
+    folder: str
+    anonymous: bool
+    radiomics: bool
+
+
+@dataclass(frozen=True)
+class Diagnose(Request):
+    result = tuple[str, ...]
 
 
 def request_line(request_id: int, request: Request | None) -> bytes:

@@ -77,6 +77,13 @@ def at(findings, point, cube):
 
 def score(timeline, breath, implants, tally):
     prior = timeline.priors[0]
+    added = [
+        at(timeline.findings, breath.to_later(place), cube)
+        for fate, place, cube in implants
+        if "added" in fate
+    ]
+    called_new = [one for one in timeline.findings.nodules if timeline.course(one) is Course.NEW]
+    tally["others called new, per pair"].append(sum(one not in added for one in called_new))
     for fate, place, cube in implants:
         then, now = (
             at(prior.findings, place, cube),

@@ -99,7 +99,7 @@ def _look(case: "Case", earlier: "Case", wanted: comparing.WantedLook) -> Need:
     outline = wanted.nodule.whole.outline
 
     def take(found: Nodule | None) -> None:
-        if found and not wanted.from_prior:
+        if found and not (wanted.from_prior or wanted.is_for_weak_candidate):
             earlier.set(
                 comparing.including(earlier.findings, found)[0]
             )  # the prior's own case leads
@@ -107,7 +107,13 @@ def _look(case: "Case", earlier: "Case", wanted: comparing.WantedLook) -> Need:
 
     return Need(
         (wanted.prior_key, wanted.from_prior, wanted.nodule.id, outline.digest),
-        lambda: protocol.LookFor(own.shared_scan, other.shared_scan, outline, wanted.place_lps_mm),
+        lambda: protocol.LookFor(
+            own.shared_scan,
+            other.shared_scan,
+            outline,
+            wanted.place_lps_mm,
+            wanted.is_for_weak_candidate,
+        ),
         take,
         "The other scan could not be searched for a nodule.",
     )

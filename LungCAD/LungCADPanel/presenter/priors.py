@@ -7,13 +7,11 @@ from pathlib import Path
 from LungCADLib.errors import ComparisonError, LungCADError
 from LungCADLib.findings import Findings, Status
 from LungCADLib.followup import comparing
-from LungCADLib.jobs.stored_scans import scan_of
 from LungCADLib.storage.results import read_results
 from LungCADPanel.presenter.case import UNIDENTIFIED
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.scene.coordinates import Node
-from LungCADPanel.scene.volumes import add_volume, scalar_volumes
 
 
 @dataclass(eq=False)
@@ -101,12 +99,9 @@ class PriorChooser:
         return next((one for one in self._wanted if one.current is self._session.reading), None)
 
     def _volume_for(self, findings: Findings) -> Node:
-        session = self._session
-        for volume in scalar_volumes(session.scene):
-            if session.scene_volume(volume).is_scan_of(findings):
-                return volume
-        name = f"Prior {findings.source.acquisition.date or ''}".strip()
-        return add_volume(session.scene, scan_of(findings).hu, name)
+        return self._session.volume_for(
+            findings, f"Prior {findings.source.acquisition.date or ''}".strip()
+        )
 
     def _advance(self) -> None:
         for wanted in list(self._wanted):

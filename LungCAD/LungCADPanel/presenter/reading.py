@@ -10,7 +10,8 @@ from LungCADLib.columns import Column, review_columns
 from LungCADLib.errors import ResultsError
 from LungCADLib.findings import Findings, Nodule, Review
 from LungCADLib.followup.timeline import Timeline
-from LungCADLib.guidelines.advice import Advice, advise
+from LungCADLib.guidelines.advice import Advice
+from LungCADLib.reports.content import Report
 from LungCADLib.storage.results import write_results
 from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener
 from LungCADPanel.presenter.worker_client import WorkerClient
@@ -41,7 +42,7 @@ class Reading:
         self.nodes = ResultNodes(
             volume, store, findings, on_edit, lambda key: listener.on_pointed_at(self.case, key)
         )
-        self._last_derived: tuple[Timeline, Advice] | None = None
+        self._report = Report(findings)
         self.selection: list[int] = []
         self.stamps: dict[Path, str] = {}
         self._pixels_time = volume.pixels_time()
@@ -51,17 +52,23 @@ class Reading:
     def findings(self) -> Findings:
         return self.case.findings
 
+    def report(self, *, anonymous: bool = False) -> Report:
+        """Kept until the findings change, with the timeline and advice that it derives."""
+        if self._report.findings is not self.findings:
+            self._report = Report(self.findings)
+        return Report(self.findings, anonymous) if anonymous else self._report
+
     @property
     def timeline(self) -> Timeline:
-        return self._derived()[0]
+        return self.report().timeline
 
     @property
     def advice(self) -> Advice:
-        return self._derived()[1]
+        return self.report().advice
 
     @property
     def columns(self) -> list[Column]:
-        return review_columns(*self._derived())
+        return review_columns(self.timeline, self.advice)
 
     @property
     def selected(self) -> list[Nodule]:
@@ -132,12 +139,6 @@ class Reading:
     def close(self) -> None:
         self.case.close()
         self.nodes.release()
-
-    def _derived(self) -> tuple[Timeline, Advice]:
-        if self._last_derived is None or self._last_derived[0].findings is not self.findings:
-            timeline = Timeline(self.findings)
-            self._last_derived = (timeline, advise(timeline))
-        return self._last_derived
 
     def _edited(self, nodule: Nodule, edit: edits.Edit) -> Nodule:
         match edit:

@@ -20,7 +20,7 @@ from LungCADPanel.scene.coordinates import Node
 from LungCADPanel.scene.observers import Observers
 from LungCADPanel.scene.result_nodes import VOLUME_ROLE, remove_store, stored_findings, stores_in
 from LungCADPanel.scene.views import SliceViews, aim_cameras
-from LungCADPanel.scene.volumes import FileForInstance, SceneVolume, scalar_volumes
+from LungCADPanel.scene.volumes import FileForInstance, SceneVolume, add_volume, scalar_volumes
 
 MIN_VIEW_MM = 110.0
 
@@ -57,7 +57,7 @@ class Session:
         self.on_change: Callable[[], None] = lambda: None
         self.on_progress: Callable[[], None] = lambda: None
         self._defer = defer
-        self._ensure_packages = ensure_packages
+        self.ensure_packages = ensure_packages
         self._file_for_instance = file_for_instance
         self._is_behind = True
         self._unusable: set[Node] = set()
@@ -89,13 +89,22 @@ class Session:
         node = volume or self.volume
         if node is None:
             raise LungCADError("Load a chest CT and choose it first.")
-        self._ensure_packages()
+        self.ensure_packages()
         if node not in self.readings:
             self._attach(node, self._left_behind_for(node) or self._blank(node), None)
         return self.readings[node]
 
     def scene_volume(self, node: Node) -> SceneVolume:
         return SceneVolume(node, self._file_for_instance)
+
+    def volume_for(self, findings: Findings, name: str) -> Node:
+        """The volume that findings were made on, loaded under `name` if the scene lacks it."""
+        for volume in scalar_volumes(self.scene):
+            if self.scene_volume(volume).is_scan_of(findings):
+                return volume
+        from LungCADLib.jobs.stored_scans import scan_of  # DICOM reading is slow to import
+
+        return add_volume(self.scene, scan_of(findings).hu, name)
 
     def choose_volume(self, node: Node | None) -> None:
         self.volume = node

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import qt
 
+from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.settings import remember_results_folder
 from LungCADPanel.widgets import parts
@@ -12,6 +13,11 @@ from LungCADPanel.widgets import parts
 def ask_for_folder(parent: parts.Widget, title: str) -> Path | None:
     chosen = qt.QFileDialog.getExistingDirectory(parent, title)
     return Path(chosen) if chosen else None
+
+
+def save_results(reading: Reading, folder: Path) -> None:
+    reading.save(folder)
+    remember_results_folder(reading.findings.source.acquisition.series_uid, folder)
 
 
 class FilesBar:
@@ -32,14 +38,12 @@ class FilesBar:
     def _on_open(self) -> None:
         if folder := ask_for_folder(self.widget, "Open a results folder"):
             self._session.open_results(folder)
-            self._remember(folder)
+            assert self._session.reading is not None
+            remember_results_folder(
+                self._session.reading.findings.source.acquisition.series_uid, folder
+            )
 
     def _on_save(self) -> None:
         if (folder := ask_for_folder(self.widget, "Save the results in")) and self._session.reading:
-            self._session.reading.save(folder)
-            self._remember(folder)
+            save_results(self._session.reading, folder)
             self._session.say(f"Saved in {folder}.")
-
-    def _remember(self, folder: Path) -> None:
-        if reading := self._session.reading:
-            remember_results_folder(reading.findings.source.acquisition.series_uid, folder)

@@ -13,12 +13,14 @@ from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts
 from LungCADPanel.widgets.analysis_bar import AnalysisBar
 from LungCADPanel.widgets.detail_card import DetailCard
+from LungCADPanel.widgets.export_page import ExportPage
 from LungCADPanel.widgets.files_bar import FilesBar
 from LungCADPanel.widgets.guidelines_page import GuidelinesPage
 from LungCADPanel.widgets.nodule_table import NoduleTable
 from LungCADPanel.widgets.priors_page import PriorsPage
 from LungCADPanel.widgets.review_bar import ReviewBar
 from LungCADPanel.widgets.settings_page import SettingsPage
+from LungCADPanel.widgets.worklist_page import WorklistPage
 
 
 class Panel:
@@ -31,8 +33,10 @@ class Panel:
         self._detail = DetailCard(session, guard)
         self._priors = PriorsPage(session, guard)
         self._guidelines = GuidelinesPage(session, guard)
+        self._export = ExportPage(session, guard)
         self._files = FilesBar(session, guard)
-        self._settings = SettingsPage(session)
+        self._settings = SettingsPage(session, guard)
+        self._worklist = WorklistPage(session, guard)
         self._sections = [
             self._analysis,
             self._table,
@@ -40,6 +44,7 @@ class Panel:
             self._detail,
             self._priors,
             self._guidelines,
+            self._export,
             self._files,
         ]
 
@@ -49,6 +54,8 @@ class Panel:
             ("Nodule", self._detail.widget),
             ("Priors", self._priors.widget),
             ("Guidelines", self._guidelines.widget),
+            ("Report", self._export.widget),
+            ("Worklist", self._worklist.widget),
             ("Settings", self._settings.widget),
         ):
             tabs.addTab(_scrolling(page), title)
@@ -59,7 +66,7 @@ class Panel:
             self._table.widget,
             self._review.widget,
             tabs,
-            self._files.widget,
+            parts.row(self._files.widget, *self._export.buttons),
             notice,
         )
         self.widget.layout().setStretchFactor(tabs, 1)

@@ -1,0 +1,161 @@
+"""Each scan's lesions or findings, from a LUNA16-style table or from results folders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from LungCADLib.errors import ResultsError, TableError
+from LungCADLib.evaluation.matching import UNSIZED_MARK_MM, Marks
+from LungCADLib.findings import Findings, Nodule, Origin, Review, Status
+from LungCADLib.scans.geometry import Array
+from LungCADLib.storage.results import FINDINGS_FILE, load
+from LungCADLib.tables import Table, read_table
+
+SCAN = ("seriesuid", "scan")
+CENTER = (("coordX", "x"), ("coordY", "y"), ("coordZ", "z"))
+DIAMETER = ("diameter_mm", "diameter")
+SCORE = ("probability", "score")
+BOX = ("size_x_mm", "size_y_mm", "size_z_mm")
+
+
+@dataclass(frozen=True)
+class Side:
+    """Attributes:
+    names_every_scan: True of results folders. A table may leave out a scan that has no marks.
+    patients: Each scan's patient, where known.
+    """
+
+    marks: dict[str, Marks]
+    names_every_scan: bool
+    patients: dict[str, str]
+
+
+def read_truth(path: Path) -> Side:
+    return (
+        _from_results(path, as_truth=True) if path.is_dir() else _from_table(path, needs=DIAMETER)
+    )
+
+
+def read_findings(path: Path) -> Side:
+    return _from_results(path, as_truth=False) if path.is_dir() else _from_table(path, needs=SCORE)
+
+
+def read_excluded(path: Path) -> Side:
+    return _from_table(path, needs=None)
+
+
+def read_scan_list(path: Path) -> list[str]:
+    """One scan a line, with or without a header: LUNA16's own list has none."""
+    try:
+        return list(dict.fromkeys(read_table(path, [SCAN]).text(SCAN)))
+    except TableError:
+        if not path.is_file():
+            raise
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    return list(dict.fromkeys(filter(None, (line.strip(' \t,;"') for line in lines))))
+
+
+def _from_table(path: Path, needs: tuple[str, ...] | None) -> Side:
+    table = read_table(path, [SCAN, *CENTER, *filter(None, [needs])])
+    scans = table.text(SCAN)
+    if "" in scans:
+        raise table.fault(scans.index(""), SCAN, "is empty")
+    centers = np.column_stack([table.numbers(axis, may_be_empty=True) for axis in CENTER])
+    is_mark = ~np.isnan(centers).all(
+        axis=1
+    )  # a row with only a name stands for a scan without marks
+    diameters, scores, volumes, *box = (
+        _optional(table, name) for name in (DIAMETER, SCORE, "volume_mm3", *BOX)
+    )
+    required = dict(zip(CENTER, centers.T, strict=True)) | {
+        DIAMETER: np.where(diameters > 0, 1, np.nan),
+        SCORE: scores,
+    }
+    for column in (*CENTER, *filter(None, [needs])):
+        if (lacking := is_mark & np.isnan(required[column])).any():
+            raise table.fault(
+                int(lacking.argmax()), column, "needs a number" + " above 0" * (column == DIAMETER)
+            )
+    if needs is None:
+        diameters = np.where(diameters > 0, diameters, UNSIZED_MARK_MM)
+    half = np.where(np.isnan(np.transpose(box)), diameters[:, None], np.transpose(box)) / 2
+    bounds = np.stack([centers - half, centers + half], axis=1)
+    volumes = np.where(np.isnan(volumes), np.pi / 6 * diameters**3, volumes)
+    rows_of: dict[str, list[int]] = {scan: [] for scan in scans}
+    for row in np.flatnonzero(is_mark).tolist():
+        rows_of[scans[row]].append(row)
+    marks = {
+        scan: Marks(*(part[rows] for part in (centers, diameters, scores, bounds, volumes)))
+        for scan, rows in rows_of.items()
+    }
+    patients = (
+        dict(zip(scans, table.text("patient_id"), strict=True)) if table.has("patient_id") else {}
+    )
+    return Side(marks, False, patients)
+
+
+def _optional(table: Table, column: str | tuple[str, ...]) -> Array:
+    return (
+        table.numbers(column, may_be_empty=True)
+        if table.has(column)
+        else np.full(len(table.rows), np.nan)
+    )
+
+
+def _from_results(root: Path, *, as_truth: bool) -> Side:
+    side = Side({}, True, {})
+    for file in sorted(root.rglob(FINDINGS_FILE)):
+        findings = load(file.parent)
+        name = scan_name(findings)
+        if name in side.marks:
+            raise ResultsError(f"{root} holds scan {name} twice; one of them is {file.parent}.")
+        side.marks[name] = marks_of(
+            _confirmed(findings, file.parent) if as_truth else _detected(findings, file.parent)
+        )
+        side.patients[name] = findings.source.patient.id
+    if not side.marks:
+        raise ResultsError(f"{root} holds no results folder.")
+    return side
+
+
+def scan_name(findings: Findings) -> str:
+    """The series UID, or the file's name without its suffix, which in LUNA16 is that UID."""
+    file = Path(findings.source.path.removesuffix(".gz"))
+    return findings.source.acquisition.series_uid or file.stem or findings.pixel_hash
+
+
+def marks_of(nodules: Sequence[Nodule]) -> Marks:
+    return Marks(
+        np.reshape([nodule.center_lps_mm for nodule in nodules], (-1, 3)),
+        np.array([nodule.whole.mean_diameter_mm for nodule in nodules]),
+        np.array([nodule.detection_score for nodule in nodules]),
+        np.reshape([nodule.whole.outline.bounds_lps_mm for nodule in nodules], (-1, 2, 3)),
+        np.array([nodule.whole.volume_mm3 for nodule in nodules]),
+        [nodule.whole.outline for nodule in nodules],
+    )
+
+
+def _confirmed(findings: Findings, folder: Path) -> list[Nodule]:
+    if any(
+        one.review is Review.UNREVIEWED and one.origin is not Origin.LISTED
+        for one in findings.nodules
+    ):
+        raise ResultsError(
+            f"{folder} has unreviewed findings, so it cannot be the truth. Accept or reject each."
+        )
+    return findings.nodules
+
+
+def _detected(findings: Findings, folder: Path) -> list[Nodule]:
+    """All that the detector found, however weak, and whatever a reader then made of it."""
+    if findings.status is not Status.COMPLETE:
+        raise ResultsError(
+            f"{folder} is {findings.status}, so it cannot count as a scan without findings."
+        )
+    return [
+        one
+        for one in (*findings.all_nodules, *findings.weaker)
+        if one.origin in (Origin.AUTOMATIC, Origin.EDITED)
+    ]

@@ -1,0 +1,63 @@
+"""Radiomic features under pyradiomics' names: from pyradiomics if it is installed, else fastrad."""
+
+import importlib.util
+import logging
+
+import numpy as np
+
+from LungCADLib.measuring.outline import Outline
+from LungCADLib.scans.geometry import Grid, Volume
+from LungCADLib.scans.image_files import to_image
+
+SPACING_MM = 0.625  # the ensemble paper's
+MAX_VOXELS_ACROSS = 40  # a larger lesion is sampled more coarsely, to bound the time
+BIN_WIDTH_HU = 25
+HU_RANGE = (-1024, 1024)
+
+Features = dict[str, float]
+
+
+def radiomic_features(outline: Outline, hu: Volume) -> Features:
+    """Empty for an outline too small to have a texture."""
+    image, mask = isotropic_patch(outline, hu)
+    if min(np.count_nonzero(mask.values.any(axis=axes)) for axes in ((0, 1), (0, 2), (1, 2))) < 2:
+        return {}
+    extract = with_pyradiomics if importlib.util.find_spec("radiomics") else with_fastrad
+    return dict(sorted(extract(image, mask).items()))
+
+
+def isotropic_patch(outline: Outline, hu: Volume) -> tuple[Volume, Volume]:
+    low, high = outline.bounds_lps_mm
+    spacing_mm = max(SPACING_MM, float((high - low).max()) / MAX_VOXELS_ACROSS)
+    grid = Grid.covering(low, high, spacing_mm).padded(1)
+    mask = outline.field().resampled(grid, outside=-1).values > 0
+    return Volume(np.rint(hu.resampled(grid).values).clip(*HU_RANGE), grid), Volume(
+        mask.astype(np.uint8), grid
+    )
+
+
+def with_pyradiomics(image: Volume, mask: Volume) -> Features:
+    import radiomics
+    from radiomics.featureextractor import RadiomicsFeatureExtractor
+
+    radiomics.logger.setLevel(logging.ERROR)
+    extractor = RadiomicsFeatureExtractor(binWidth=BIN_WIDTH_HU, additionalInfo=False)
+    return {
+        name: float(value)
+        for name, value in extractor.execute(to_image(image), to_image(mask)).items()
+    }
+
+
+def with_fastrad(image: Volume, mask: Volume) -> Features:
+    import fastrad
+    import torch
+
+    spacing = tuple(image.grid.spacing_mm.tolist())
+    extractor = fastrad.FeatureExtractor(
+        fastrad.FeatureSettings(bin_width=BIN_WIDTH_HU, device="cpu")
+    )
+    found = extractor.extract(
+        fastrad.MedicalImage(torch.from_numpy(image.values), spacing),
+        fastrad.Mask(torch.from_numpy(mask.values), spacing),
+    )
+    return {name: float(value) for name, value in found.items()}

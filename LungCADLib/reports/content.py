@@ -1,0 +1,171 @@
+"""What a report says. Every format is written from this, so that they cannot disagree."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from LungCADLib import __version__, wording
+from LungCADLib.errors import ResultsError
+from LungCADLib.findings import Findings, Nodule, Review
+from LungCADLib.followup import wording as growth_wording
+from LungCADLib.followup.timeline import Timeline, date_of
+from LungCADLib.guidelines.advice import Advice, advise
+from LungCADLib.rounding import counted
+
+Facts = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Report:
+    """With `anonymous`, it leaves out the patient's name, ID, birth date and accession number."""
+
+    findings: Findings
+    anonymous: bool = False
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.findings)
+
+    @cached_property
+    def advice(self) -> Advice:
+        return advise(self.timeline)
+
+    @property
+    def unreviewed(self) -> int:
+        return sum(nodule.review is Review.UNREVIEWED for nodule in self.findings.nodules)
+
+    @property
+    def status(self) -> str:
+        return "PRELIMINARY" if self.unreviewed else "FINAL"
+
+    @property
+    def status_line(self) -> str:
+        if not self.unreviewed:
+            return "FINAL: rests on accepted nodules alone." if self.findings.nodules else "FINAL"
+        return (
+            f"PRELIMINARY: {counted(self.unreviewed, 'finding')} not yet reviewed by a radiologist."
+        )
+
+    @property
+    def software(self) -> str:
+        models = ", ".join(f"{name} {version}" for name, version in self.findings.models.items())
+        return f"LungCAD {__version__} ({models})"
+
+    def check_is_settled(self) -> None:
+        if self.findings.pending_points or not all(
+            nodule.assessment for nodule in self.findings.nodules
+        ):
+            raise ResultsError(
+                "A nodule is still being outlined or scored. Let the panel finish that first."
+            )
+
+    def heading(self) -> Facts:
+        source = self.findings.source
+        patient, study = source.patient, source.acquisition
+        identity = (
+            []
+            if self.anonymous
+            else [
+                readable_name(patient.name),
+                patient.id and f"ID {patient.id}",
+                patient.birth_date and f"born {patient.birth_date}",
+            ]
+        )
+        technique = [
+            "CT with contrast" if study.contrast else "CT",
+            study.series_number is not None and f"series {study.series_number}",
+            f"{source.slice_mm:g} mm slices",
+            study.kernel and f"kernel {study.kernel}",
+            f"{study.manufacturer} {study.model}".strip(),
+        ]
+        accession = (
+            not self.anonymous and study.accession_number and f"accession {study.accession_number}"
+        )
+        setting = self.findings.context.setting
+        return [
+            (
+                "Patient",
+                _listed(
+                    [*identity, patient.sex, patient.age_years and f"{patient.age_years} years"]
+                )
+                or ("withheld" if self.anonymous else "not recorded"),
+            ),
+            ("Study", _listed([study.date or "date not recorded", accession])),
+            (
+                "Context",
+                f"{'screening, ' * setting.is_screening}{setting}" if setting else "not stated",
+            ),
+            ("Technique", _listed(technique)),
+            (
+                "Priors",
+                _listed(date_of(prior.findings) for prior in self.findings.priors)
+                or "none compared",
+            ),
+        ]
+
+    def category_line(self) -> str:
+        advice = self.advice
+        if not advice.exam:
+            return ""
+        worst = "Worst that review could leave: " if self.unreviewed else ""
+        return f"{worst}{advice.leading} {advice.exam[advice.leading]}"
+
+    def impression(self) -> list[str]:
+        """The category, then whatever is new, growing or a mass. Research indices stay out."""
+        nodules = self.findings.nodules
+        changed = [
+            nodule for nodule in nodules if growth_wording.is_new_or_growing(self.timeline, nodule)
+        ]
+        notable = changed + [
+            nodule for nodule in nodules if nodule.is_mass and nodule not in changed
+        ]
+        if nodules and (deciding := max(nodules, key=self._urgency)) not in notable:
+            notable.append(deciding)
+        lines = [
+            self.category_line(),
+            *map(self._in_brief, notable),
+            wording.scan_result(self.findings),
+        ]
+        for nodule in nodules:
+            if (verdict := self.advice.category_of(nodule.id)) and verdict.needs_decision:
+                lines.append(
+                    f"{wording.nodule_name(nodule)} awaits the reader's decision on growth."
+                )
+        lines += growth_wording.overview(self.timeline)[1:]
+        return list(filter(None, [*lines, self.advice.withheld if nodules else ""]))
+
+    def other_guidelines(self) -> Facts:
+        return [
+            (name, str(verdict))
+            for name, verdict in self.advice.exam.items()
+            if name != self.advice.leading
+        ]
+
+    def title(self, nodule: Nodule) -> str:
+        return wording.nodule_name(nodule) + " (unreviewed)" * (nodule.review is Review.UNREVIEWED)
+
+    def facts(self, nodule: Nodule) -> Facts:
+        return [
+            *wording.nodule_facts(self.findings, nodule),
+            *growth_wording.history_facts(self.timeline, nodule),
+            *self.advice.facts(nodule.id),
+            *([("Note", nodule.reader.note)] if nodule.reader.note else []),
+        ]
+
+    def _urgency(self, nodule: Nodule) -> int:
+        verdict = self.advice.category_of(nodule.id)
+        return verdict.urgency if verdict else 0
+
+    def _in_brief(self, nodule: Nodule) -> str:
+        course = growth_wording.course_text(self.timeline, nodule)
+        size = f"{nodule.type or wording.PENDING}, {nodule.whole.reported_mean_mm} mm"
+        return f"{self.title(nodule)}: {_listed([course, size, wording.place_text(self.findings, nodule)])}."
+
+
+def readable_name(dicom_name: str) -> str:
+    """'Doe^Jane' as 'Doe, Jane', and each further script of the name after it."""
+    return " ".join(filter(None, (_listed(group.split("^")) for group in dicom_name.split("="))))
+
+
+def _listed(parts: Iterable[object]) -> str:
+    return ", ".join(str(part) for part in parts if part)

@@ -1,0 +1,36 @@
+"""A nodule's numbers, rounded once for every format that exports them."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from LungCADLib.findings import Nodule
+from LungCADLib.measuring.measurement import Measurement
+from LungCADLib.rounding import rounded
+
+
+@dataclass(frozen=True)
+class Sizes:
+    long_axis_mm: Decimal
+    short_axis_mm: Decimal
+    mean_diameter_mm: Decimal
+    volume_mm3: Decimal
+    mean_hu: Decimal
+
+    @classmethod
+    def of(cls, measured: Measurement) -> "Sizes":
+        return cls(
+            rounded(measured.long_axis_mm, 1),
+            rounded(measured.short_axis_mm, 1),
+            measured.reported_mean_mm,
+            rounded(measured.volume_mm3),
+            rounded(measured.mean_hu),
+        )
+
+
+def malignancy_percent(nodule: Nodule) -> Decimal | None:
+    """None for a mass, whose score is no probability."""
+    return (
+        None
+        if nodule.is_mass or not nodule.assessment
+        else rounded(100 * nodule.assessment.malignancy, 3)
+    )
