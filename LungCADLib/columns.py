@@ -42,6 +42,7 @@ def table_columns(timeline: Timeline, advice: Advice, *, growth: bool = True) ->
             lambda one: Cell(wording.malignancy_text(findings, one), findings.malignancy(one)),
         ),
     ]
+    columns.append(Column("Band", lambda nodule: Cell(wording.risk_band(findings, nodule))))
     if advice.leading:
         columns.append(Column(advice.leading, lambda nodule: _category(advice, nodule)))
     if timeline.priors:

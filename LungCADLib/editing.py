@@ -139,7 +139,7 @@ def split(nodule: Nodule, hu: Volume) -> list[Nodule]:
 
 def keeping_readers_work(earlier: Findings, fresh: Findings) -> Findings:
     """A new analysis of the same scan, with every touched nodule and every number carried over."""
-    earlier = earlier.for_rater(fresh.models["rater"])
+    earlier = earlier.for_scorer(fresh.models["malignancy"], fresh.score_basis)
     touched = [nodule for nodule in earlier.all_nodules if nodule.is_pinned]
     unclaimed = [nodule for nodule in earlier.all_nodules if not nodule.is_pinned]
     found_again, new = [], []
@@ -160,6 +160,7 @@ def keeping_readers_work(earlier: Findings, fresh: Findings) -> Findings:
         failure="",
         lungs=fresh.lungs,
         models=fresh.models,
+        scan_evidence=fresh.scan_evidence,
         fallbacks=fresh.fallbacks,
         pixel_hash=fresh.pixel_hash,
         all_nodules=(),

@@ -6,16 +6,21 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+
 from LungCADLib.anatomy import Lobe, Lungs
 from LungCADLib.clinical import Context, NoduleType, ReaderInput
 from LungCADLib.followup.mapping import Mapping
 from LungCADLib.measuring.measurement import Measurement, solid_core
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Point, Volume
+from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Point, Volume
 from LungCADLib.scans.scan import Scan, Source
 
 MIN_NODULE_MM = 3.0
 MASS_ABOVE_MM = 30.0
 UNNUMBERED = 0
+LOW_BAND = "low"
 
 
 class Review(StrEnum):
@@ -48,6 +53,11 @@ class Assessment:
     Attributes:
         malignancy: The chance of cancer, calibrated to a screening population.
         suspicion, spiculation: The ratings, from 1 to 5, that LIDC's radiologists would give.
+        band: The highest operating point that the score reaches.
+        family_scores: What each family of the ensemble would say alone.
+        spread: The lowest and highest score among all members.
+        leading_features: The features that moved XGBoost's log-odds most, and how far.
+        heat_map: Grad-CAM, from 0 to 255.
     """
 
     malignancy: float
@@ -55,6 +65,29 @@ class Assessment:
     spiculation: float
     type: NoduleType
     lobe: Lobe | None
+    band: str = ""
+    family_scores: dict[str, float] = field(default_factory=dict)
+    spread: tuple[float, float] | None = None
+    leading_features: dict[str, float] = field(default_factory=dict)
+    heat_map: Volume | None = None
+
+
+@dataclass(frozen=True)
+class ScanEvidence:
+    """A full-CT model's output, and how it is stacked with the highest nodule's score."""
+
+    output: float
+    output_slope: float
+    nodule_slope: float
+    intercept: float
+
+    @staticmethod
+    def nodule_log_odds(score: ArrayLike) -> Array:
+        return logit(np.clip(score, 1e-5, 1 - 1e-5))
+
+    def scan_score(self, highest_nodule_score: float) -> float:
+        from_nodule = self.nodule_slope * self.nodule_log_odds(highest_nodule_score)
+        return float(expit(self.output_slope * self.output + from_nodule + self.intercept))
 
 
 def new_uid() -> str:
@@ -184,6 +217,7 @@ class Findings:
         weaker: Candidates that have never been shown, and so have no number yet.
         min_score: The detection score from which an untouched nodule is shown.
         models: The version of each model that took part.
+        score_basis: What the malignancy model was trained on and calibrated to, in its card's words.
         fallbacks: What had to be done for want of a usable GPU.
         failure: Why the last analysis failed, if it did.
         priors: The latest first.
@@ -201,6 +235,8 @@ class Findings:
     min_score: float = 0.0
     next_id: int = 1
     models: dict[str, str] = field(default_factory=dict)
+    score_basis: str = ""
+    scan_evidence: ScanEvidence | None = None
     fallbacks: tuple[str, ...] = ()
     context: Context = Context()
     priors: tuple[Prior, ...] = ()
@@ -278,16 +314,31 @@ class Findings:
     def by_id(self) -> dict[int, Nodule]:
         return {nodule.id: nodule for nodule in self.all_nodules}
 
+    @cached_property
+    def highest_nodule_score(self) -> float:
+        return max(
+            (one.assessment.malignancy for one in self.nodules if one.assessment), default=0.0
+        )
+
+    @property
+    def scan_score(self) -> float:
+        """The highest nodule's score, stacked with a full-CT model's where there is one."""
+        highest = self.highest_nodule_score
+        return self.scan_evidence.scan_score(highest) if self.scan_evidence else highest
+
     def malignancy(self, nodule: Nodule) -> float | None:
-        """A nodule's score; None while it is being recomputed.
+        """A nodule's score, scaled so that the highest equals the scan's; None while recomputed.
 
         The model's output for a mass is no probability. It is lifted to the scan's highest, so that
         sorting by this number can never bury one.
         """
         if nodule.assessment is None:
             return None
-        rivals = [nodule, *self.nodules] if nodule.is_mass else [nodule]
-        return max(rival.assessment.malignancy for rival in rivals if rival.assessment)
+        highest = self.highest_nodule_score
+        score = max(nodule.assessment.malignancy, highest if nodule.is_mass else 0)
+        return (
+            min(score * self.scan_score / highest, 1.0) if self.scan_evidence and highest else score
+        )
 
     def with_nodules(self, nodules: Iterable[Nodule]) -> "Findings":
         """Replace nodules by id, and add those without one under the next numbers."""
@@ -314,16 +365,21 @@ class Findings:
         theirs = work(other)
         return all(part in theirs for part in work(self))
 
-    def for_rater(self, version: str) -> "Findings":
-        """Without the scores of any other version of the rater, which cannot be compared with its."""
-        if self.models.get("rater") == version:
-            return self
+    def for_scorer(self, version: str, basis: str) -> "Findings":
+        """Without the scores of any other version, which cannot be compared with this one's."""
+        if self.models.get("malignancy") == version:
+            return replace(self, score_basis=basis)
         unscored, weaker = (
             tuple(replace(one, assessment=None) for one in nodules)
             for nodules in (self.all_nodules, self.weaker)
         )
         return replace(
-            self, all_nodules=unscored, weaker=weaker, models=self.models | {"rater": version}
+            self,
+            all_nodules=unscored,
+            weaker=weaker,
+            models=self.models | {"malignancy": version},
+            score_basis=basis,
+            scan_evidence=None,
         )
 
     def prior(self, key: str) -> Prior | None:

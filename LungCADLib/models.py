@@ -1,8 +1,10 @@
-"""A model folder: for each model, float16 weights and a card that describes them."""
+"""A model folder: for each model, its members' weights and a card that describes them."""
 
 import hashlib
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +13,29 @@ import torch
 from torch import nn
 
 from LungCADLib.errors import ModelError
+from LungCADLib.malignancy.ensemble import Ensemble
+from LungCADLib.malignancy.families import BOOSTED, RATER
+from LungCADLib.networks.classifiers import DeepPnp, DenseNet39, SliceNet
 from LungCADLib.networks.rater import Rater
 from LungCADLib.networks.runtime import Predictor, best_device
 from LungCADLib.networks.unet import RetinaUNet, UNet
+from LungCADLib.networks.whole_scan import LungSegmenter, ScanAttention
+from LungCADLib.recipe import Recipe
 from LungCADLib.storage.atomic import write_atomically
+from LungCADLib.storage.codec import decode
 
 SHIPPED = Path(__file__).parent / "weights"
 CARD_FORMAT = 1
-NETWORKS: dict[str, type[RetinaUNet | UNet | Rater]] = {
+ENSEMBLE = "ensemble"
+NETWORKS: dict[str, Callable[[list[int]], nn.Module]] = {
     "detector": RetinaUNet,
     "outliner": UNet,
     "rater": Rater,
+    "densenet": DenseNet39,
+    "slices": SliceNet,
+    "deeppnp": DeepPnp,
+    "full-ct": ScanAttention,
+    "lungs": LungSegmenter,
 }
 
 Card = dict[str, Any]
@@ -29,51 +43,110 @@ Card = dict[str, Any]
 
 @dataclass(frozen=True)
 class Model:
-    """The trained members of one kind, ready to run, and their card."""
+    """The trained members of one kind, ready to run: `Predictor`s, or XGBoost's boosters."""
 
-    members: list[Predictor]
+    members: list[Any]
     card: Card
 
-    @property
-    def version(self) -> str:
-        return "+".join(digest[:8] for digest in self.card["weights"].values())
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe(**self.card["recipe"])
 
 
 @dataclass(frozen=True)
 class Models:
+    """Attributes:
+    families: Those that the ensemble weighs, and the rater, which also gives the type.
+    full_ct, lungs: Present only where the folder holds a trained one.
+    """
+
     detector: Model
     outliner: Model
-    rater: Model
+    families: dict[str, Model]
+    ensemble: Ensemble
+    full_ct: Model | None = None
+    lungs: Model | None = None
 
     @classmethod
     def load(cls, folder: str | Path | None = None) -> "Models":
         """Load a site's folder, or the shipped models.
 
         Raises:
-            ModelError: A file is missing or damaged, or does not match its card.
+            ModelError: A file is missing or damaged, or does not belong with the others.
         """
-        return cls(*(load_model(Path(folder or SHIPPED), name) for name in NETWORKS))
+        folder = Path(folder or SHIPPED)
+        card = read_card(folder, ENSEMBLE)
+        try:
+            ensemble = decode(Ensemble, card["settings"])
+            families = {name: load_model(folder, name) for name in card["fitted_to"]}
+            for name, model in families.items():
+                if card["fitted_to"][name] != version_of(model.card["weights"]):
+                    raise ModelError(
+                        f"{folder / name}.json is not the {name} that {ENSEMBLE}.json was fitted to."
+                    )
+            optional = (
+                load_model(folder, name) if (folder / f"{name}.json").exists() else None
+                for name in ("full-ct", "lungs")
+            )
+            models = cls(
+                load_model(folder, "detector"),
+                load_model(folder, "outliner"),
+                families,
+                ensemble,
+                *optional,
+            )
+            if not (
+                0 <= models.min_score <= 1 and {RATER, *ensemble.stack.weights} <= families.keys()
+            ):
+                raise ValueError("a setting is out of range")
+        except (KeyError, TypeError, ValueError) as error:
+            raise ModelError(f"A model card in {folder} is damaged ({error}).") from error
+        return models
 
-    @property
+    @cached_property
     def versions(self) -> dict[str, str]:
-        return {name: getattr(self, name).version for name in NETWORKS}
+        """Scores can be compared only under one version of "malignancy"."""
+        weights = {name: model.card["weights"] for name, model in self._all().items()}
+        scoring = [repr(self.ensemble), *(weights.pop(name) for name in self.families)]
+        return {name: version_of(one) for name, one in weights.items()} | {
+            "malignancy": version_of(scoring)
+        }
 
     @property
     def fallbacks(self) -> tuple[str, ...]:
-        members = (member for name in NETWORKS for member in getattr(self, name).members)
-        return tuple(dict.fromkeys(member.fallback for member in members if member.fallback))
+        members = (member for model in self._all().values() for member in model.members)
+        return tuple(
+            dict.fromkeys(
+                one.fallback for one in members if isinstance(one, Predictor) and one.fallback
+            )
+        )
 
     @property
     def min_score(self) -> float:
         """The default detection threshold."""
         return float(self.detector.card["settings"]["min_score"])
 
+    def _all(self) -> dict[str, Model]:
+        named = {
+            "detector": self.detector,
+            "outliner": self.outliner,
+            "full-ct": self.full_ct,
+            "lungs": self.lungs,
+        }
+        return {name: model for name, model in (named | self.families).items() if model}
+
+
+def version_of(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:8]
+
 
 def load_model(folder: Path, name: str) -> Model:
-    card = read_card(folder, name)
-    exact = name != "detector"
-    networks = load_networks(folder, name)
-    return Model([Predictor(network, best_device(), exact=exact) for network in networks], card)
+    members = load_members(folder, name)
+    if name != BOOSTED:
+        members = [
+            Predictor(network, best_device(), exact=name != "detector") for network in members
+        ]
+    return Model(members, read_card(folder, name))
 
 
 def read_card(folder: Path, name: str) -> Card:
@@ -82,43 +155,63 @@ def read_card(folder: Path, name: str) -> Card:
         card = json.loads(path.read_bytes())
         if card["format_version"] > CARD_FORMAT:
             raise ModelError(f"{path} was made by a newer LungCAD. Upgrade to use it.")
-        if not (card["weights"] and card["recipe"]["widths"] and "settings" in card):
-            raise KeyError(name)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"The model card {path} is missing or damaged.") from error
     return card
 
 
-def load_networks(folder: Path, name: str) -> list[nn.Module]:
+def load_members(folder: Path, name: str) -> list[Any]:
     card = read_card(folder, name)
-    networks: list[nn.Module] = []
+    if not card.get("weights"):
+        raise ModelError(f"The model card {folder / name}.json names no weights.")
+    members = []
     for file_name, digest in card["weights"].items():
-        path = folder / file_name
+        path = folder / Path(file_name).name
         content = path.read_bytes() if path.is_file() else b""
         if hashlib.sha256(content).hexdigest() != digest:
             raise ModelError(f"The weights {path} are missing, damaged or not those of their card.")
-        networks.append(NETWORKS[name](card["recipe"]["widths"]))
         try:
-            networks[-1].load_state_dict(safetensors.torch.load(content))
-        except (RuntimeError, safetensors.SafetensorError) as error:
-            raise ModelError(f"The weights {path} do not fit the {name} network.") from error
-    return networks
+            members.append(_booster(content) if name == BOOSTED else _network(name, card, content))
+        except (RuntimeError, ValueError, safetensors.SafetensorError) as error:
+            raise ModelError(
+                f"The weights {path} do not fit the {name} model of their card."
+            ) from error
+    return members
 
 
-def save_model(folder: Path, name: str, networks: list[nn.Module], card: Card) -> None:
+def save_model(folder: Path, name: str, members: Sequence[Any], card: Card) -> None:
     digests = {}
-    for number, network in enumerate(networks, 1):
-        tensors = {
-            key: (tensor.to("cpu", torch.float16) if tensor.is_floating_point() else tensor.cpu())
-            for key, tensor in network.state_dict().items()
-        }
-        content = safetensors.torch.save(
-            {key: tensor.contiguous() for key, tensor in tensors.items()}
-        )
-        write_atomically(folder / f"{name}-{number}.safetensors", content)
-        digests[f"{name}-{number}.safetensors"] = hashlib.sha256(content).hexdigest()
-    save_card(folder, name, {"format_version": CARD_FORMAT, **card, "weights": digests})
+    for number, member in enumerate(members, 1):
+        content = bytes(member.save_raw("json")) if name == BOOSTED else _as_float16(member)
+        file_name = f"{name}-{number}.{'json' if name == BOOSTED else 'safetensors'}"
+        write_atomically(folder / file_name, content)
+        digests[file_name] = hashlib.sha256(content).hexdigest()
+    save_card(folder, name, card | {"weights": digests})
 
 
 def save_card(folder: Path, name: str, card: Card) -> None:
-    write_atomically(folder / f"{name}.json", (json.dumps(card, indent=2) + "\n").encode())
+    content = json.dumps({"format_version": CARD_FORMAT} | card, indent=2) + "\n"
+    write_atomically(folder / f"{name}.json", content.encode())
+
+
+def _network(name: str, card: Card, content: bytes) -> nn.Module:
+    network = NETWORKS[name](card["recipe"]["widths"])
+    network.load_state_dict(safetensors.torch.load(content))
+    return network
+
+
+def _booster(content: bytes) -> Any:
+    import xgboost
+
+    return xgboost.Booster({"nthread": 1}, model_file=bytearray(content))
+
+
+def _as_float16(network: nn.Module) -> bytes:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    largest = torch.finfo(torch.float16).max  # only a running variance could come near it
+    return safetensors.torch.save(
+        {
+            name: one.clamp(max=largest).half() if one.is_floating_point() else one
+            for name, one in tensors.items()
+        }
+    )

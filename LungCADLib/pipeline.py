@@ -16,6 +16,7 @@ from LungCADLib.detection.outlines import outline_candidate
 from LungCADLib.errors import ScanError
 from LungCADLib.findings import Findings, Nodule, Origin, Status
 from LungCADLib.malignancy.assessment import assess
+from LungCADLib.malignancy.whole_scan import scan_evidence
 from LungCADLib.models import Models
 from LungCADLib.progress import OnProgress, stage, unreported
 from LungCADLib.scans.geometry import Point
@@ -51,7 +52,13 @@ def analyze_scan(
         nodules[index] = _scored(nodule, scan, lungs, models)
         on_scored((index + 1) / len(nodules))
 
-    findings = replace(_empty(scan, lungs, models), status=Status.COMPLETE, weaker=tuple(nodules))
+    evidence = scan_evidence(scan.hu, lungs, models.full_ct) if lungs and models.full_ct else None
+    findings = replace(
+        blank_findings(scan, lungs, models),
+        status=Status.COMPLETE,
+        weaker=tuple(nodules),
+        scan_evidence=evidence,
+    )
     return findings.with_min_score(models.min_score if min_score is None else min_score)
 
 
@@ -68,7 +75,9 @@ def measure_points(
     nodules = [
         replace(nodule_at(scan, point, models), origin=Origin.LISTED) for point in points_lps_mm
     ]
-    return with_missing_scores(_empty(scan, lungs, models).with_nodules(nodules), scan, models)
+    return with_missing_scores(
+        blank_findings(scan, lungs, models).with_nodules(nodules), scan, models
+    )
 
 
 def with_missing_scores(findings: Findings, scan: Scan, models: Models) -> Findings:
@@ -86,15 +95,16 @@ def nodule_at(scan: Scan, point_lps_mm: Point, models: Models) -> Nodule:
 
 
 def _scored(nodule: Nodule, scan: Scan, lungs: Lungs | None, models: Models) -> Nodule:
-    assessment = assess(nodule.whole.outline, scan.hu, lungs, models.rater)
+    assessment = assess(nodule.whole.outline, scan.hu, lungs, models)
     return replace(nodule, assessment=assessment).with_core_if_needed(scan.hu)
 
 
-def _empty(scan: Scan, lungs: Lungs | None, models: Models) -> Findings:
+def blank_findings(scan: Scan, lungs: Lungs | None, models: Models) -> Findings:
     return Findings(
         scan.source,
         scan.pixel_hash,
         lungs=lungs,
         models=models.versions,
+        score_basis=models.ensemble.basis,
         fallbacks=models.fallbacks,
     )

@@ -1,14 +1,12 @@
 """How findings read. The terminal, the panel and the reports all take their words from here."""
 
-from LungCADLib.findings import MASS_ABOVE_MM, Findings, Nodule, Review, Status
+from LungCADLib.clinical import NoduleType, Setting
+from LungCADLib.findings import LOW_BAND, MASS_ABOVE_MM, Findings, Nodule, Review, Status
 from LungCADLib.measuring.measurement import Measurement
-from LungCADLib.rounding import counted, millimetres, percent, rounded
+from LungCADLib.rounding import counted, millimetres, percent, rounded, signed
 
 RESEARCH_USE = "Research software, not a medical device. A radiologist must confirm every result."
-SCORE_BASIS = (
-    "Malignancy is learnt from radiologists' ratings of LIDC-IDRI nodules, not from biopsies, and "
-    "scaled to cancer rates by size in the NLST screening trial. It is not validated against outcomes."
-)
+MASS_NOTE = f"A mass, over {MASS_ABOVE_MM:g} mm, is outside the models' range and has no score."
 PENDING = "…"
 
 # The Okabe-Ito palette, which colour-blind readers can tell apart.
@@ -35,14 +33,83 @@ def malignancy_text(findings: Findings, nodule: Nodule) -> str:
     if nodule.is_mass:
         return "mass"
     score = findings.malignancy(nodule)
-    return PENDING if score is None else percent(score)
+    return (
+        PENDING
+        if score is None
+        else percent(score) + "*" * bool(outside_calibration(findings, nodule))
+    )
 
 
-def score_caveat(nodule: Nodule) -> str:
-    """Why this nodule's score must not be read as a probability; empty if it may be."""
-    if nodule.is_mass:
-        return f"A mass, over {MASS_ABOVE_MM:g} mm, is outside the models' range and has no score."
-    return ""
+def outside_calibration(findings: Findings, nodule: Nodule) -> list[str]:
+    """Why this nodule's score must not be read as a probability; nothing if it may be."""
+    reasons = {
+        "a mass": nodule.is_mass,
+        "a contrast scan": findings.source.acquisition.contrast,
+        "known cancer": findings.context.setting is Setting.KNOWN_CANCER,
+        "a pure ground-glass nodule": nodule.type is NoduleType.NON_SOLID,
+    }
+    return [reason for reason, holds in reasons.items() if holds]
+
+
+def risk_band(findings: Findings, nodule: Nodule) -> str:
+    """A score outside the calibration may still raise concern, but cannot allay it."""
+    if nodule.assessment is None:
+        return PENDING
+    band = nodule.assessment.band
+    is_unbanded = nodule.is_mass or (outside_calibration(findings, nodule) and band == LOW_BAND)
+    return "none" if is_unbanded or not band else band
+
+
+def score_notes(findings: Findings) -> list[str]:
+    """What to read under a table of scores."""
+    nodules = [nodule for nodule in findings.nodules if not nodule.is_mass]
+    reasons = dict.fromkeys(
+        reason for nodule in nodules for reason in outside_calibration(findings, nodule)
+    )
+    notes = [MASS_NOTE] if len(nodules) < len(findings.nodules) else []
+    notes += (
+        [f"* Outside the calibration ({', '.join(reasons)}), so not a probability."]
+        if reasons
+        else []
+    )
+    return notes + [findings.score_basis] * bool(findings.nodules and findings.score_basis)
+
+
+def score_text(findings: Findings, nodule: Nodule) -> str:
+    score = findings.malignancy(nodule)
+    if nodule.is_mass or score is None:
+        return MASS_NOTE if nodule.is_mass else "being recomputed"
+    parts = [percent(score)]
+    if (band := risk_band(findings, nodule)) != "none":
+        parts.append(f"risk band {band}")
+    if reasons := outside_calibration(findings, nodule):
+        parts.append(f"outside the calibration ({', '.join(reasons)}), so not a probability")
+    return "; ".join(parts)
+
+
+def explanation_facts(nodule: Nodule) -> list[tuple[str, str]]:
+    """What the score rests on, as (title, text)."""
+    if nodule.assessment is None or nodule.is_mass:
+        return []
+    scores, features = nodule.assessment.family_scores, nodule.assessment.leading_features
+    facts = [
+        (
+            "Suspicion",
+            f"radiologists would rate it about {rounded(nodule.assessment.suspicion, 1)} out of 5",
+        )
+    ]
+    if spread := nodule.assessment.spread:
+        each = ", ".join(f"{family} {percent(score)}" for family, score in scores.items())
+        facts.append(
+            ("Models", f"{each}; members range from {percent(spread[0])} to {percent(spread[1])}")
+        )
+    if features:
+        moves = (
+            f"{name.removeprefix('original_').replace('_', ' ')} {signed(move, 2)}"
+            for name, move in features.items()
+        )
+        facts.append(("XGBoost's cues", f"{', '.join(moves)} (log-odds)"))
+    return facts
 
 
 def size_text(measured: Measurement) -> str:
@@ -77,14 +144,7 @@ def nodule_facts(findings: Findings, nodule: Nodule) -> list[tuple[str, str]]:
     ]
     if nodule.solid_core:
         facts.append(("Solid core", size_text(nodule.solid_core)))
-    if nodule.assessment is None:
-        score = "being recomputed"
-    else:
-        score = score_caveat(nodule) or (
-            f"{malignancy_text(findings, nodule)}, from a predicted suspicion rating of "
-            f"{rounded(nodule.assessment.suspicion, 1)} out of 5"
-        )
-    return [*facts, ("Malignancy", score)]
+    return [*facts, ("Malignancy", score_text(findings, nodule))]
 
 
 def scan_result(findings: Findings) -> str:

@@ -157,20 +157,36 @@ lungcad.add_command(evaluate)
 @lungcad.command()
 @click.argument("data", type=options.PATH)
 @options.output
-@click.option("--recipe", default="compact", show_default=True, help="Model sizes and schedules.")
 @click.option(
-    "--only", multiple=True, metavar="STAGE", help="outliner, rater, detector or validation."
+    "--mode",
+    type=click.Choice(["anew", "fine-tune", "recalibrate"]),
+    help="A site's data fine-tune by default.",
 )
-def train(data: Path, output: Path, recipe: str, only: tuple[str, ...]) -> None:
-    """Train and validate the models on DATA. Run it again to resume."""
+@click.option(
+    "--recipe", type=click.Choice(["compact", "paper"]), default="compact", show_default=True
+)
+@click.option(
+    "--scans", type=options.PATH, metavar="DIR", help="The scans of a LUNA16 or LUNA25 table."
+)
+@click.option(
+    "--models",
+    type=options.PATH,
+    metavar="DIR",
+    help="Start from this folder, not the shipped one.",
+)
+@click.option(
+    "--only", "stages", multiple=True, metavar="STAGE", help="Run only this stage; repeat for more."
+)
+def train(**arguments: Any) -> None:
+    """Train and validate a model folder. Run it again to resume.
+
+    DATA is a manifest, a LUNA16 or LUNA25 table, a folder of corrected results, or the LIDC folder.
+    """
     from LungCADLib.cli.terminal import progress_bar, say
-    from LungCADLib.training.run import STAGES
 
     with progress_bar() as on_progress:
-        LungCADLib.train(
-            data, output, recipe=recipe, stages=only or STAGES, on_progress=on_progress
-        )
-    say(f"The models and their cards are in {output}. Use them with --models.")
+        LungCADLib.train(**arguments, on_progress=on_progress)
+    say(f"The models and their cards are in {arguments['output']}. Use them with --models.")
 
 
 @lungcad.command(hidden=True)

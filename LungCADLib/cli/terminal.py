@@ -60,9 +60,8 @@ def print_findings(findings: Findings) -> None:
         columns = table_columns(timeline, advice)
         rows = ([column.cell(nodule).text for column in columns] for nodule in findings.nodules)
         print_table([column.title for column in columns], rows)
-        for caveat in dict.fromkeys(filter(None, map(wording.score_caveat, findings.nodules))):
-            say(caveat)
-        say(wording.SCORE_BASIS)
+    for note in wording.score_notes(findings):
+        say(note)
     for warning in timeline.warnings:
         say(f"Warning: {warning}")
     say(wording.RESEARCH_USE)

@@ -36,9 +36,7 @@ class Row:
     @classmethod
     def of(cls, folder: str, findings: Findings) -> "Row":
         report, nodules = Report(findings), findings.nodules
-        scores = [
-            one.assessment.malignancy for one in nodules if one.assessment and not one.is_mass
-        ]
+        scores = [findings.malignancy(one) or 0 for one in nodules if not one.is_mass]
         advice = report.advice
         return cls(
             folder,

@@ -1,12 +1,17 @@
 """Find the lungs by their air, then close over whatever is cut into their surface."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
 from LungCADLib.anatomy import LEFT, RIGHT, Lungs
 from LungCADLib.errors import ScanError
-from LungCADLib.scans.geometry import Array, Grid, Volume, bounding_region
+from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume, bounding_region
+
+if TYPE_CHECKING:
+    from LungCADLib.models import Model
 
 SPACING_MM = 3.0
 AERATED_BELOW_HU = -350  # high enough to keep ground glass and most fibrosis
@@ -17,8 +22,11 @@ MAX_AIRWAY_MM2 = 900.0
 MAX_CUT_MM2 = 500.0  # a smaller cross-section at the scan's edge is the tip of a recess
 
 
-def segment_lungs(hu: Volume) -> Lungs:
+def segment_lungs(hu: Volume, segmenter: "Model | None" = None) -> Lungs:
     """Segment both lungs, or the only one, with vessels and pleural lesions filled in.
+
+    Args:
+        segmenter: A site's trained network, which then takes the place of the threshold.
 
     Raises:
         ScanError: The scan shows no lungs.
@@ -26,7 +34,11 @@ def segment_lungs(hu: Volume) -> Lungs:
     grid = Grid.covering(*hu.grid.bounds_lps_mm(), SPACING_MM)
     smooth = ndimage.gaussian_filter(hu.resampled(grid).values, 0.6)
     body = _body(smooth >= AERATED_BELOW_HU)
-    air = _lung_like(smooth, _enclosed_by(body), grid)
+    air = (
+        _predicted(hu, segmenter, grid)
+        if segmenter
+        else _lung_like(smooth, _enclosed_by(body), grid)
+    )
     if not air.any():
         raise ScanError(
             "No lungs were found in this scan. For a crop of a chest CT, turn the lung filter off "
@@ -45,10 +57,10 @@ def segment_lungs(hu: Volume) -> Lungs:
     return Lungs(on_grid, _cut_off_at(on_grid.placed_on(grid) > 0, hu, grid))
 
 
-def lungs_if_any(hu: Volume) -> Lungs | None:
+def lungs_if_any(hu: Volume, segmenter: "Model | None" = None) -> Lungs | None:
     """For work that can do without them, as on a crop."""
     try:
-        return segment_lungs(hu)
+        return segment_lungs(hu, segmenter)
     except ScanError:
         return None
 
@@ -58,6 +70,20 @@ def distance_to_mm(mask: Array) -> Array:
     image = sitk.GetImageFromArray(mask.view(np.uint8))
     voxels = sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=False)
     return sitk.GetArrayFromImage(voxels) * SPACING_MM
+
+
+def whole_scan_grid(scan_grid: Grid, voxels: int) -> Grid:
+    """The lung segmenter's input: the whole scan, squeezed into a cube."""
+    low, high = scan_grid.bounds_lps_mm()
+    return Grid.centered((low + high) / 2, voxels, AXIAL_AXES * ((high - low) / (voxels - 1))[::-1])
+
+
+def _predicted(hu: Volume, segmenter: "Model", grid: Grid) -> Array:
+    cube = hu.resampled(whole_scan_grid(hu.grid, segmenter.recipe.patch_voxels))
+    logits = np.mean([member(cube.values[None])[0] for member in segmenter.members], axis=0)
+    labels, _ = ndimage.label(Volume(logits, cube.grid).resampled(grid).values > 0)
+    is_large = np.bincount(labels.ravel()) * grid.voxel_volume_mm3 >= 1000 * MIN_LUNG_ML
+    return is_large[labels] & (labels > 0)
 
 
 def _body(tissue: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from LungCADLib.errors import TableError
 from LungCADLib.evaluation.roc import Cases
 from LungCADLib.scans.geometry import Array
-from LungCADLib.tables import EMPTY_CELLS, Table, read_table
+from LungCADLib.tables import EMPTY_CELLS, Name, Table, read_table
 
 PATIENT_COLUMN = ("patient_id", "patient")
 YES = {"1", "true", "yes", "y", "positive", "cancer", "malignant", "wahr", "vrai"}
@@ -55,6 +55,15 @@ def read_cases(
                 f"Column '{label}' has {found} with a '{name}'; a ROC curve needs both classes."
             )
     return cases
+
+
+def yes_or_no(table: Table, column: Name) -> list[bool | None]:
+    """None for an empty cell, and for every row if there is no such column."""
+    cells = table.text(column) if table.has(column) else [""] * len(table.rows)
+    for row, cell in enumerate(cells):
+        if _word(cell) not in {"0", "1", *EMPTY_CELLS}:
+            raise table.fault(row, column, f"has '{cell}', not 0 or 1")
+    return [{"0": False, "1": True}.get(_word(cell)) for cell in cells]
 
 
 def _word(cell: str) -> str:

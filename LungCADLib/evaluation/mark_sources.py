@@ -112,7 +112,9 @@ def _from_results(root: Path, *, as_truth: bool) -> Side:
         if name in side.marks:
             raise ResultsError(f"{root} holds scan {name} twice; one of them is {file.parent}.")
         side.marks[name] = marks_of(
-            _confirmed(findings, file.parent) if as_truth else _detected(findings, file.parent)
+            confirmed_nodules(findings, file.parent)
+            if as_truth
+            else _detected(findings, file.parent)
         )
         side.patients[name] = findings.source.patient.id
     if not side.marks:
@@ -137,7 +139,7 @@ def marks_of(nodules: Sequence[Nodule]) -> Marks:
     )
 
 
-def _confirmed(findings: Findings, folder: Path) -> list[Nodule]:
+def confirmed_nodules(findings: Findings, folder: Path) -> list[Nodule]:
     if any(
         one.review is Review.UNREVIEWED and one.origin is not Origin.LISTED
         for one in findings.nodules

@@ -44,7 +44,9 @@ def operating_thresholds(labels: Array, scores: Array) -> dict[str, float]:
     thresholds[0] = np.nextafter(thresholds[1], np.inf)
     chosen = {"Youden": np.argmax(sensitivity - false_rate)}
     for specificity in SPECIFICITIES:
-        chosen[f"S{round(100 * specificity)}"] = np.flatnonzero(false_rate <= 1 - specificity + 1e-12)[-1]
+        chosen[f"S{round(100 * specificity)}"] = np.flatnonzero(
+            false_rate <= 1 - specificity + 1e-12
+        )[-1]
     accuracy = (sensitivity * labels.sum() + (1 - false_rate) * (~labels).sum()) / len(labels)
     best = int(accuracy.argmax())  # above it accuracy falls again, for want of sensitivity
     for category, wanted in LUNG_RADS_ACCURACIES.items():
@@ -141,9 +143,7 @@ class _Study:
         rows = np.flatnonzero(~np.isnan(first) & ~np.isnan(second))
         labels, pair = self._labels[rows], (first[rows], second[rows])
         figures: Figures = {"first": names[0], "second": names[1], "n": len(rows)}
-        figures |= dict.fromkeys(
-            ("aucs", "difference_ci", "delong_p", "welch_p")
-        )
+        figures |= dict.fromkeys(("aucs", "difference_ci", "delong_p", "welch_p"))
         if 0 < labels.sum() < len(labels):
             figures.update(
                 aucs=[auc(labels, one) for one in pair], delong_p=delong_p(labels, *pair)

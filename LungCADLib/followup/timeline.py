@@ -47,9 +47,12 @@ class Change:
     @property
     def scores(self) -> tuple[float, float] | None:
         """Then and now; None while either is being recomputed, and for a mass."""
-        pair = (self.earlier, self.nodule)
-        scores = [one.assessment.malignancy for one in pair if one.assessment and not one.is_mass]
-        return (scores[0], scores[1]) if len(scores) == 2 else None
+        before, now = self.prior.malignancy(self.earlier), self.findings.malignancy(self.nodule)
+        return (
+            None
+            if before is None or now is None or self.earlier.is_mass or self.nodule.is_mass
+            else (before, now)
+        )
 
     @property
     def malignancy(self) -> float | None:

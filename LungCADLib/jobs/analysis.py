@@ -65,8 +65,8 @@ def analyze(
         output, scan.pixel_hash, keeps=lambda held: held.findings.is_of(scan)
     )
     on_progress("Finding the lungs", 0.1)
-    lungs = segment_lungs(scan.hu) if lung_filter else None
     models = loaded(models)
+    lungs = segment_lungs(scan.hu, models.lungs) if lung_filter else None
     findings = analyze_scan(
         scan, lungs, models, min_score=min_score, thorough=thorough, on_progress=on_progress
     )
@@ -95,10 +95,9 @@ def measure(
     points_lps_mm = _points(points)
     scan = _opened(scan, series, date)
     earlier = check_replaceable(output, scan.pixel_hash, keeps=lambda held: False)
-    lungs = lungs_if_any(scan.hu)
-    return _saved(
-        measure_points(scan, lungs, loaded(models), points_lps_mm), context, output, earlier
-    )
+    models = loaded(models)
+    lungs = lungs_if_any(scan.hu, models.lungs)
+    return _saved(measure_points(scan, lungs, models, points_lps_mm), context, output, earlier)
 
 
 def demo(

@@ -124,4 +124,6 @@ def _looked_through(
 
 
 def _rescored(findings: Findings, scan: Scan, models: Models) -> Findings:
-    return with_missing_scores(findings.for_rater(models.rater.version), scan, models)
+    return with_missing_scores(
+        findings.for_scorer(models.versions["malignancy"], models.ensemble.basis), scan, models
+    )

@@ -1,54 +1,64 @@
-"""Score an outlined nodule, and say what type it is and where it lies."""
-
-from collections.abc import Sequence
+"""Score an outlined nodule, say what the score rests on, and say what type it is and where it lies."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from LungCADLib.anatomy import Lungs
-from LungCADLib.clinical import NoduleType
-from LungCADLib.detection.outlines import FLIPS
-from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
 from LungCADLib.findings import Assessment
-from LungCADLib.malignancy.calibration import calibrated
-from LungCADLib.measuring.outline import FULL, Outline
-from LungCADLib.models import Model
+from LungCADLib.malignancy import families
+from LungCADLib.measuring.outline import Outline
+from LungCADLib.models import Models
 from LungCADLib.networks.rater import OUTPUTS
-from LungCADLib.networks.runtime import Predictor
-from LungCADLib.scans.geometry import Array, Volume
-
-# LIDC's texture scale runs from 1 (non-solid) through 3 (part-solid) to 5 (solid).
-NON_SOLID_BELOW = 2.33
-SOLID_FROM = 3.67
+from LungCADLib.scans.geometry import Array, Grid, Volume
 
 
-def assess(outline: Outline, hu: Volume, lungs: Lungs | None, rater: Model) -> Assessment:
-    ratings = predict_ratings(outline, hu, rater.members)
+def assess(outline: Outline, hu: Volume, lungs: Lungs | None, models: Models) -> Assessment:
+    ensemble = models.ensemble
+    outputs, leading_features = {}, {}
+    for name, model in models.families.items():
+        if name == families.BOOSTED:
+            margin, leading_features = families.boosted_margin(
+                families.nodule_features(outline, hu), model.members
+            )
+            outputs[name] = np.array([[margin]])
+        else:
+            outputs[name] = families.network_outputs(outline, hu, model.recipe, model.members)
+    ratings = dict(zip(OUTPUTS, outputs[families.RATER].mean(axis=0).tolist(), strict=True))
+    stacked = {name: float(outputs[name][:, 0].mean()) for name in ensemble.stack.weights}
+    malignancy = float(ensemble.calibration(ensemble.stack.log_odds(stacked)))
+
+    def alone(name: str, output: ArrayLike) -> Array:
+        return ensemble.calibration(ensemble.stack.scales[name].log_odds(output))
+
+    by_member = np.concatenate([alone(name, outputs[name][:, 0]) for name in stacked])
     return Assessment(
-        malignancy=float(
-            calibrated(ratings["malignancy"], **rater.card["settings"]["calibration"])
-        ),
-        suspicion=float(ratings["malignancy"].clip(1, 5)),
-        spiculation=float(ratings["spiculation"].clip(1, 5)),
-        type=type_from_texture(float(ratings["texture"])),
+        malignancy=malignancy,
+        suspicion=float(np.clip(ratings["malignancy"], 1, 5)),
+        spiculation=float(np.clip(ratings["spiculation"], 1, 5)),
+        type=ensemble.types.type_of(ratings["texture"]),
         lobe=lungs.lobe_at(outline.center_lps_mm) if lungs else None,
+        band=ensemble.band_of(malignancy),
+        family_scores={
+            families.TITLES[name]: float(alone(name, output)) for name, output in stacked.items()
+        },
+        spread=(float(by_member.min()), float(by_member.max())),
+        leading_features=leading_features,
+        heat_map=heat_map(outline, hu, models),
     )
 
 
-def predict_ratings(outline: Outline, hu: Volume, raters: Sequence[Predictor]) -> dict[str, Array]:
-    low, high = outline.bounds_lps_mm
-    spacing_mm = patch_spacing_mm(float((high - low).max()))
-    grid = patch_grid((low + high) / 2, spacing_mm)
-    padded = outline.grid.padded(1)
-    mask = Volume(outline.placed_on(padded), padded).resampled(grid, outside=0).values / FULL
-    inputs = [
-        np.array([np.flip(one, flip) for flip in FLIPS])
-        for one in (hu.resampled(grid).values, mask)
+def heat_map(outline: Outline, hu: Volume, models: Models) -> Volume:
+    """Grad-CAM, from 0 to 255, of the first member of the 3D network that weighs most."""
+    weights = models.ensemble.stack.weights
+    able = [
+        name
+        for name, model in models.families.items()
+        if name != families.BOOSTED and model.members[0].has_heat_map
     ]
-    outputs = [rater(*inputs, np.full(len(FLIPS), spacing_mm)) for rater in raters]
-    return dict(zip(OUTPUTS, np.mean(outputs, axis=(0, 1), dtype=float), strict=True))
-
-
-def type_from_texture(texture: float) -> NoduleType:
-    if texture < NON_SOLID_BELOW:
-        return NoduleType.NON_SOLID
-    return NoduleType.PART_SOLID if texture < SOLID_FROM else NoduleType.SOLID
+    model = models.families[max(able, key=lambda name: weights.get(name, 0))]
+    patch, inputs = families.network_inputs(outline, hu, model.recipe)
+    heat = model.members[0].grad_cam(*(one[:1] for one in inputs))
+    grid = Grid.centered(
+        patch.center_lps_mm, heat.shape, patch.steps_mm * patch.shape[0] / heat.shape[0]
+    )
+    return Volume(np.rint(255 * (heat - heat.min()) / (np.ptp(heat) or 1)).astype(np.uint8), grid)

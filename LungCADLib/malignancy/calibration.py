@@ -1,12 +1,9 @@
-"""Turn a predicted suspicion rating into a chance of cancer in a screening population.
+"""Turn a model's output into a chance of cancer in a stated population."""
 
-The ratings come from a set in which two nodules in five look malignant, so they cannot be read as
-probabilities. A logistic curve is fitted so that its mean in each size band matches the cancer
-rate of that band in screening.
-"""
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from LungCADLib.scans.geometry import Array
@@ -23,23 +20,50 @@ SCREENING_BANDS = (
 )
 
 
-def calibrated(suspicion: Array, slope: float, intercept: float) -> Array:
-    return expit(slope * (suspicion - 3) + intercept)
+@dataclass(frozen=True)
+class Logistic:
+    slope: float
+    intercept: float
+
+    @classmethod
+    def fit(cls, outputs: Array, labels: Array) -> "Logistic":
+        """To outcomes. The slope is never negative, so a useless model gives the base rate."""
+        from sklearn.linear_model import LogisticRegression
+
+        fitted = LogisticRegression(C=10).fit(outputs[:, None], labels)
+        if fitted.coef_.item() <= 0:
+            return cls(1e-6, float(np.log(labels.sum() / (~labels).sum())))
+        return cls(fitted.coef_.item(), fitted.intercept_.item())
+
+    @classmethod
+    def fit_to_screening(cls, outputs: Array, long_axis_mm: Array) -> "Logistic":
+        """Without outcomes: so that the mean in each size band matches screening's cancer rate.
+
+        Ratings come from a set in which two nodules in five look malignant, and so cannot be read
+        as probabilities.
+        """
+        from scipy import optimize
+
+        _, _, cancers, patients = np.array(SCREENING_BANDS).T
+
+        def deviance(parameters: Array) -> float:
+            rates = band_means(cls(*parameters)(outputs), long_axis_mm).clip(1e-9, 1 - 1e-9)
+            return -float(
+                np.nansum(cancers * np.log(rates) + (patients - cancers) * np.log1p(-rates))
+            )
+
+        return cls(
+            *map(float, optimize.minimize(deviance, [0.7, -4.0], bounds=[(0.05, 8), (-15, 5)]).x)
+        )
+
+    def log_odds(self, outputs: ArrayLike) -> Array:
+        return self.slope * np.asarray(outputs) + self.intercept
+
+    def __call__(self, outputs: ArrayLike) -> Array:
+        return expit(self.log_odds(outputs))
 
 
 def band_means(probability: Array, long_axis_mm: Array) -> Array:
     """The mean of `probability` in each of `SCREENING_BANDS`; NaN for an empty band."""
     members = [(long_axis_mm >= low) & (long_axis_mm < high) for low, high, _, _ in SCREENING_BANDS]
     return np.array([probability[band].mean() if band.any() else np.nan for band in members])
-
-
-def fit_calibration(suspicion: Array, long_axis_mm: Array) -> dict[str, float]:
-    """The `slope` and `intercept` under which the screening counts are likeliest."""
-    _, _, cancers, patients = np.array(SCREENING_BANDS).T
-
-    def deviance(parameters: Array) -> float:
-        rates = band_means(calibrated(suspicion, *parameters), long_axis_mm).clip(1e-9, 1 - 1e-9)
-        return -float(np.nansum(cancers * np.log(rates) + (patients - cancers) * np.log1p(-rates)))
-
-    slope, intercept = optimize.minimize(deviance, [3.0, -4.0], bounds=[(0.5, 8), (-15, 5)]).x
-    return {"slope": round(float(slope), 4), "intercept": round(float(intercept), 4)}

@@ -10,9 +10,18 @@ from LungCADLib.scans.geometry import Grid, Volume
 from LungCADLib.scans.image_files import to_image
 
 SPACING_MM = 0.625  # the ensemble paper's
-MAX_VOXELS_ACROSS = 40  # a larger lesion is sampled more coarsely, to bound the time
+MAX_VOXELS_ACROSS = 28  # a larger lesion is sampled more coarsely, to bound the time
 BIN_WIDTH_HU = 25
 HU_RANGE = (-1024, 1024)
+# pyradiomics has withdrawn these, since each follows from others.
+FASTRAD_ONLY = {
+    "firstorder:standard_deviation",
+    "gldm:gray_level_non_uniformity_normalized",
+    "shape:compactness_1",
+    "shape:compactness_2",
+    "shape:spherical_disproportion",
+}
+SPELLINGS = {"2d": "2D", "3d": "3D", "mcc": "MCC", "10th": "10", "90th": "90"}
 
 Features = dict[str, float]
 
@@ -60,4 +69,13 @@ def with_fastrad(image: Volume, mask: Volume) -> Features:
         fastrad.MedicalImage(torch.from_numpy(image.values), spacing),
         fastrad.Mask(torch.from_numpy(mask.values), spacing),
     )
-    return {name: float(value) for name, value in found.items()}
+    return {
+        _pyradiomics_name(name): float(value)
+        for name, value in found.items()
+        if name not in FASTRAD_ONLY
+    }
+
+
+def _pyradiomics_name(name: str) -> str:
+    kind, words = name.split(":")
+    return f"original_{kind}_{''.join(SPELLINGS.get(word, word.capitalize()) for word in words.split('_'))}"

@@ -23,6 +23,10 @@ class Rater(nn.Module):
             nn.Linear(SIZE_FEATURES, 16), nn.Tanh(), nn.Linear(16, len(OUTPUTS))
         )
 
+    @property
+    def heat_map_layer(self) -> nn.Module:
+        return self.encoder.middle  # the coarse map is only four cells across
+
     def forward(self, hu: Tensor, mask: Tensor, spacing_mm: Tensor) -> Tensor:
         """Ratings (batch, outputs) on the 1 to 5 scale, from patches and masks (batch, k, j, i)."""
         pooled = []

@@ -1,11 +1,13 @@
 """Where, and in what precision, the networks run."""
 
+import contextlib
 import copy
+import threading
 from functools import cache
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from LungCADLib.networks.unet import ConvBlock
@@ -62,6 +64,8 @@ class Predictor:
             if isinstance(block, ConvBlock):
                 block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
         self._network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self._network.requires_grad_(False)
+        self._lock = threading.Lock()
         self._device = device
         self._exact = exact
         self.fallback = unusable_gpu()
@@ -78,13 +82,40 @@ class Predictor:
         self._device, self.fallback = torch.device("cpu"), "The GPU is full, so the CPU was used."
         return self._run(batches)
 
+    @property
+    def has_heat_map(self) -> bool:
+        return hasattr(self._network, "heat_map_layer")
+
+    def grad_cam(self, *batches: Array) -> Array:
+        """Selvaraju's Grad-CAM of output 0, at the network's `heat_map_layer`, for a batch of one."""
+        maps: list[Tensor] = []
+
+        def keep(layer: nn.Module, inputs: object, output: Tensor) -> Tensor:
+            maps.append(output.detach().requires_grad_())
+            return maps[0]
+
+        with self._lock, self._network.heat_map_layer.register_forward_hook(keep):  # type: ignore[union-attr]
+            output = self._network.to(self._device)(*self._tensors(batches))[0, 0]
+        (gradient,) = torch.autograd.grad(output, maps)
+        return (
+            (gradient.mean((2, 3, 4), keepdim=True) * maps[0])
+            .sum(1)
+            .relu()[0]
+            .detach()
+            .cpu()
+            .numpy()
+        )
+
     def _run(self, batches: tuple[Array, ...]) -> Array:
-        device = self._device
-        network = self._network.to(device)  # on first use, where a full GPU is dealt with
-        inputs = [
-            torch.from_numpy(np.ascontiguousarray(batch, np.float32)).to(device)
+        is_reduced = not self._exact and has_bfloat16(self._device)
+        # A hook set for a heat map must not see another thread's batch.
+        lock = self._lock if self.has_heat_map else contextlib.nullcontext()
+        with lock, torch.autocast(self._device.type, torch.bfloat16, enabled=is_reduced):
+            # Moved on first use, where a full GPU is dealt with.
+            return self._network.to(self._device)(*self._tensors(batches)).cpu().numpy()
+
+    def _tensors(self, batches: tuple[Array, ...]) -> list[Tensor]:
+        return [
+            torch.from_numpy(np.ascontiguousarray(batch, np.float32)).to(self._device)
             for batch in batches
         ]
-        is_reduced = not self._exact and has_bfloat16(device)
-        with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=is_reduced):
-            return network(*inputs).cpu().numpy()

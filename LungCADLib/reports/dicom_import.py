@@ -54,7 +54,7 @@ def import_findings(
             for group in groups
         ]
         (exam,) = document.content.get_image_measurement_groups()
-        versions = [item.value for item in exam[0].ContentSequence if item.name.value == "111002"]
+        versions, basis = _texts(exam, codes.ALGORITHM_PARAMETERS), _texts(exam, codes.SCORE_BASIS)
         status = Status(_words(exam)[codes.ANALYSIS.value])
     except (
         pydicom.errors.InvalidDicomError,
@@ -67,9 +67,9 @@ def import_findings(
             f"The SEG or SR is damaged, or is not LungCAD's ({type(error).__name__})."
         ) from error
     models = dict(version.split("=", 1) for version in versions)
-    return Findings(scan.source, scan.pixel_hash, status, lungs=lungs, models=models).with_nodules(
-        nodules
-    )
+    return Findings(
+        scan.source, scan.pixel_hash, status, lungs=lungs, models=models, score_basis="".join(basis)
+    ).with_nodules(nodules)
 
 
 def _masks(seg: highdicom.seg.Segmentation, scan: Scan) -> dict[int, Outline]:
@@ -102,7 +102,7 @@ def _nodule(group: Group, outline: Outline, scan: Scan) -> Nodule:
     )
     kind = NoduleType(words[codes.TYPE.value])
     benign = words.get(codes.BENIGN_FEATURE.value)
-    notes = [item.value for item in group[0].ContentSequence if item.name == codes.COMMENT]
+    notes = _texts(group, codes.COMMENT)
     nodule = Nodule(
         _as_reported(outline, measured, scan, of_core=False),
         measured[codes.DETECTION_SCORE.value].value,
@@ -136,6 +136,10 @@ def _as_reported(
         short_axis=found.short_axis.with_length(reported["short_axis_mm"]),
         mean_hu=reported["mean_hu"],
     )
+
+
+def _texts(group: sr.ContentSequence, name: sr.CodedConcept) -> list[str]:
+    return [item.value for item in group[0].ContentSequence if item.name == name]
 
 
 def _words(group: sr.ContentSequence) -> dict[str, str]:

@@ -16,7 +16,7 @@ from LungCADLib.reports.dicom_seg import segment_numbers
 from LungCADLib.reports.dicom_sources import new_series, tracking_id
 from LungCADLib.reports.quantities import Sizes, malignancy_percent
 from LungCADLib.rounding import rounded
-from LungCADLib.wording import RESEARCH_USE
+from LungCADLib.wording import RESEARCH_USE, outside_calibration
 
 SERIES_NUMBER = 9002
 DEVICE_UID = "2.25.190541375802640271863319458027713504967"
@@ -91,6 +91,7 @@ def _nodule_group(
             if word
         ],
     )
+    _add_text(group, codes.OUTSIDE_CALIBRATION, outside_calibration(report.findings, nodule))
     _add_text(group, codes.COMMENT, [nodule.reader.note])
     return group
 
@@ -107,7 +108,7 @@ def _scores(report: Report, nodule: Nodule) -> list[sr.Measurement]:
     change = report.timeline.latest_change(nodule)
     vdt_days = change.volume.vdt_days if change and change.volume.is_growth else None
     scores = [
-        (codes.PROBABILITY_OF_CANCER, malignancy_percent(nodule), codes.PERCENT),
+        (codes.PROBABILITY_OF_CANCER, malignancy_percent(report.findings, nodule), codes.PERCENT),
         (codes.DOUBLING_TIME, vdt_days and rounded(vdt_days), codes.DAYS),
         (codes.MODEL_SCORE, rounded(nodule.assessment.malignancy, 8), codes.NO_UNITS),
         (codes.SUSPICION, rounded(nodule.assessment.suspicion, 3), codes.NO_UNITS),
@@ -135,6 +136,7 @@ def _exam_group(report: Report) -> sr.MeasurementsAndQualitativeEvaluations:
     )
     _add_text(group, codes.IMPRESSION, report.impression())
     _add_text(group, codes.WARNING, report.timeline.warnings)
+    _add_text(group, codes.SCORE_BASIS, [report.findings.score_basis])
     _add_text(group, codes.COMMENT, [RESEARCH_USE])
     return group
 

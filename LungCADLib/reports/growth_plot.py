@@ -15,15 +15,15 @@ Reading = tuple[datetime.date, float, str]
 
 def growth_plot(changes: Sequence[Change], width: int) -> Image.Image:
     """Two panels from zero, with every point labelled. `changes` are one nodule's, the latest first."""
-    points = [(change.date, change.earlier) for change in reversed(changes)]
-    points.append((date_of(changes[0].findings), changes[0].nodule))
+    points = [(change.date, change.prior, change.earlier) for change in reversed(changes)]
+    points.append((date_of(changes[0].findings), changes[0].findings, changes[0].nodule))
     volumes = [
-        (date, one.whole.volume_mm3, str(rounded(one.whole.volume_mm3))) for date, one in points
+        (date, one.whole.volume_mm3, str(rounded(one.whole.volume_mm3))) for date, _, one in points
     ]
     scores = [
-        (date, one.assessment.malignancy, percent(one.assessment.malignancy))
-        for date, one in points
-        if one.assessment and not one.is_mass
+        (date, score, percent(score))
+        for date, findings, one in points
+        if (score := findings.malignancy(one)) is not None and not one.is_mass
     ]
     scale = 2  # drawn large and reduced, to smooth the lines
     image = Image.new("RGB", (scale * width, scale * width * 2 // 5), "white")

@@ -50,6 +50,17 @@ def three_planes(hu: Volume, nodule: Nodule, pixels: int) -> list[Image.Image]:
     ]
 
 
+def heat_map_planes(hu: Volume, nodule: Nodule, pixels: int) -> list[Image.Image]:
+    """The three planes with the score's Grad-CAM; none while there is no score."""
+    heat_map = nodule.assessment.heat_map if nodule.assessment and not nodule.is_mass else None
+    if heat_map is None:
+        return []
+    return [
+        key_image(hu, focus_lps_mm(nodule), field_of_view_mm(nodule), pixels, None, plane, heat_map)
+        for plane in PLANES
+    ]
+
+
 def key_image(
     hu: Volume,
     center_lps_mm: Point,
@@ -57,12 +68,23 @@ def key_image(
     pixels: int,
     nodule: Nodule | None = None,
     plane: Plane = AXIAL,
+    heat_map: Volume | None = None,
 ) -> Image.Image:
     """One plane at the lung window, with the nodule's outline and, in the axial plane, its axes."""
     steps = np.column_stack([np.cross(plane.down, plane.right), plane.down, plane.right])
     grid = Grid.centered(center_lps_mm, (1, pixels, pixels), steps * width_mm / pixels)
     shade = (hu.resampled(grid, outside=AIR_HU).values[0] - LUNG_LEVEL_HU) / LUNG_WINDOW_HU + 0.5
     rgb = np.repeat(np.uint8(255 * shade.clip(0, 1))[..., None], 3, axis=2)
+    if heat_map:
+        padded = heat_map.grid.padded(1)
+        heat = (
+            Volume(heat_map.placed_on(padded), padded)
+            .resampled(grid, outside=0)
+            .values[0, ..., None]
+            / 255
+        )
+        glow = 255 * np.clip(3 * heat - [0, 1.5, 3], 0, 1)  # black, through red, to yellow
+        rgb = (rgb + 0.65 * heat * (glow - rgb)).astype(np.uint8)
     line_pixels = max(1, pixels // 160)
     parts = [(nodule.whole, OUTLINE_COLOR), (nodule.solid_core, CORE_COLOR)] if nodule else []
     for part, color in parts:

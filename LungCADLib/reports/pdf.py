@@ -17,6 +17,7 @@ from LungCADLib.reports.key_images import (
     PLANES,
     field_of_view_mm,
     focus_lps_mm,
+    heat_map_planes,
     key_image,
     three_planes,
 )
@@ -46,6 +47,7 @@ def report_pdf(report: Report, hu: Volume, priors_hu: Mapping[str, Volume]) -> b
         page.add_page()
     for nodule in report.findings.nodules:
         facts, figures = report.facts(nodule), _figures(report, nodule, hu, priors_hu)
+        facts += wording.explanation_facts(nodule)
         if (change := report.timeline.latest_change(nodule)) and change.scores:
             facts.append(
                 ("D'Arcy Thompson", f"{growth_wording.darcy_text(change)}; a research index")
@@ -84,7 +86,7 @@ def _summary(page: Page, report: Report) -> None:
             ([column.cell(nodule).text for column in columns] for nodule in nodules),
         )
         page.ln(2)
-        page.paragraph(wording.SCORE_BASIS, 7, color=GREY)
+        page.paragraph(" ".join(wording.score_notes(report.findings)), 7, color=GREY)
 
 
 def _figures(
@@ -92,6 +94,11 @@ def _figures(
 ) -> list[Figure]:
     planes = zip(three_planes(hu, nodule, PICTURE_PIXELS), PLANES, strict=True)
     figures = [(image, plane.name, 1) for image, plane in planes]
+    if heat := heat_map_planes(hu, nodule, PICTURE_PIXELS // 2):
+        mosaic = Image.new("RGB", (PICTURE_PIXELS,) * 2, "white")
+        for index, image in enumerate(heat):
+            mosaic.paste(image, (index % 2 * image.width, index // 2 * image.height))
+        figures.append((mosaic, "Grad-CAM, in the same planes", 1))
     for prior, pairing in zip(report.timeline.priors, report.timeline.pairings, strict=True):
         if nodule.id in pairing.partners or is_reliable(prior):
             figures.append(_in_prior(nodule, prior, pairing, priors_hu[prior.key]))

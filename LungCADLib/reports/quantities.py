@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from LungCADLib.findings import Nodule
+from LungCADLib.findings import Findings, Nodule
 from LungCADLib.measuring.measurement import Measurement
 from LungCADLib.rounding import rounded
 
@@ -27,10 +27,7 @@ class Sizes:
         )
 
 
-def malignancy_percent(nodule: Nodule) -> Decimal | None:
+def malignancy_percent(findings: Findings, nodule: Nodule) -> Decimal | None:
     """None for a mass, whose score is no probability."""
-    return (
-        None
-        if nodule.is_mass or not nodule.assessment
-        else rounded(100 * nodule.assessment.malignancy, 3)
-    )
+    score = findings.malignancy(nodule)
+    return None if nodule.is_mass or score is None else rounded(100 * score, 3)

@@ -92,8 +92,10 @@ def _measured(findings: Findings, nodule: Nodule, time_point: str) -> Row:
         "date": findings.source.acquisition.date,
         "id_in_that_scan": nodule.id,
         **asdict(Sizes.of(nodule.whole)),
-        "malignancy_percent": malignancy_percent(nodule),
+        "malignancy_percent": malignancy_percent(findings, nodule),
         "type": nodule.type,
+        "risk_band": wording.risk_band(findings, nodule),
+        "outside_calibration": ", ".join(wording.outside_calibration(findings, nodule)),
         "outside_model_range": nodule.is_mass,
         **{f"core_{name}": value for name, value in core.items()},
         **{

@@ -27,7 +27,7 @@ def report_text(report: Report) -> str:
             filter(
                 None,
                 (
-                    wording.SCORE_BASIS if nodules else "",
+                    findings.score_basis if nodules else "",
                     f"{report.software}.",
                     wording.RESEARCH_USE,
                 ),

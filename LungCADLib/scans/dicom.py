@@ -146,7 +146,7 @@ def _pixels(stack: Sequence[Frame], grid: Grid) -> Array:
     for _, group in itertools.groupby(by_file, key=lambda item: id(item[1].header)):
         places, frames = zip(*group, strict=True)
         try:
-            with frames[0].open_file() as stream:
+            with frames[0].file.open() as stream:
                 planes = pydicom.pixels.iter_pixels(
                     stream, indices=[frame.index for frame in frames]
                 )

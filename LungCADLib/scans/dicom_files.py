@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,16 +18,28 @@ from LungCADLib.errors import ScanError
 from LungCADLib.scans.geometry import Array
 
 MAX_FILES = 50_000
-MAX_UNZIPPED_FILE_BYTES = 8 * 2**30
+MAX_UNZIPPED_BYTES = 20 * 2**30
+CT_CLASSES = (pydicom.uid.CTImageStorage, pydicom.uid.EnhancedCTImageStorage)
 
-Opener = Callable[[], BinaryIO]
+
+@dataclass(frozen=True)
+class Opener:
+    """A file on disk or in a zip."""
+
+    name: str
+    open: Callable[[], BinaryIO]
+
+    @property
+    def is_hidden(self) -> bool:
+        """Such as the companion that macOS adds for each file."""
+        return PurePath(self.name).name.startswith(".")
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """One image plane: a whole single-frame file, or one frame of a multi-frame file."""
 
-    open_file: Opener
+    file: Opener
     header: pydicom.Dataset
     index: int
     number: int
@@ -51,6 +63,8 @@ def tolerating_bad_values() -> Iterator[None]:
 @contextmanager
 def files_at(path: Path) -> Iterator[list[Opener]]:
     """The files of a folder tree or a zip, or the file itself. A zip is never unpacked to disk."""
+    if path.name.upper() == "DICOMDIR":  # its folder holds all that it lists
+        path = path.parent
     if path.is_dir():
         yield openers_for(file for file in path.rglob("*") if file.is_file())
     elif path.suffix.lower() == ".zip":
@@ -68,25 +82,33 @@ def openers_for(paths: Iterable[Path]) -> list[Opener]:
     for path in paths:
         found.append(path)
         _check_file_count(len(found))
-    return [partial(path.open, "rb") for path in sorted(found)]
+    return [Opener(path.name, partial(path.open, "rb")) for path in sorted(found)]
 
 
 def read_frames(files: Iterable[Opener]) -> list[Frame]:
-    """Every frame that has a place in the patient. Other files, DICOM or not, are passed over."""
+    """Every frame that has a place in the patient. Other files, DICOM or not, are passed over,
+    unless they should have been slices: one lost from the end of a stack would leave no gap."""
     frames = []
-    for open_file in files:
-        with open_file() as stream:
+    for file in (file for file in files if not file.is_hidden):
+        with file.open() as stream:
             try:
                 header = pydicom.dcmread(stream, stop_before_pixels=True)
-                frames += _frames(open_file, header)
+                found = list(_frames(file, header))
+                is_damaged = not found and _should_be_a_slice(header)
             except InvalidDicomError:
-                continue
-            except Exception as error:  # pydicom fails in many ways on a damaged header
-                raise ScanError(
-                    f"A DICOM file is damaged or incomplete ({type(error).__name__}). "
-                    "Export the series again."
-                ) from error
+                found, is_damaged = [], file.name.lower().endswith(".dcm")
+            except Exception:  # pydicom fails in many ways on a damaged header
+                found, is_damaged = [], True
+        if is_damaged:
+            raise ScanError("A DICOM file is damaged or incomplete. Export the series again.")
+        frames += found
     return frames
+
+
+def _should_be_a_slice(header: pydicom.Dataset) -> bool:
+    is_picture = bool({"LOCALIZER", "SECONDARY"} & set(header.get("ImageType") or ()))
+    kind = header.file_meta.get("MediaStorageSOPClassUID")
+    return kind is None or (kind in CT_CLASSES and not is_picture)
 
 
 def _zip_openers(archive: zipfile.ZipFile) -> list[Opener]:
@@ -94,13 +116,13 @@ def _zip_openers(archive: zipfile.ZipFile) -> list[Opener]:
     _check_file_count(len(members))
     if any(member.flag_bits & 1 for member in members):
         raise ScanError("The zip file needs a password. Unzip it first.")
-    if any(member.file_size > MAX_UNZIPPED_FILE_BYTES for member in members):
-        raise ScanError(f"The zip holds a file of over {MAX_UNZIPPED_FILE_BYTES >> 30} GB.")
+    if sum(member.file_size for member in members) > MAX_UNZIPPED_BYTES:
+        raise ScanError(f"The zip file unzips to over the limit of {MAX_UNZIPPED_BYTES >> 30} GB.")
 
     def open_member(member: zipfile.ZipInfo) -> BinaryIO:
         return io.BufferedReader(archive.open(member))  # type: ignore[type-var]
 
-    return [partial(open_member, member) for member in members]
+    return [Opener(member.filename, partial(open_member, member)) for member in members]
 
 
 def _check_file_count(count: int) -> None:
@@ -108,7 +130,7 @@ def _check_file_count(count: int) -> None:
         raise ScanError(f"There are over {MAX_FILES:,} files here. Choose one study's folder.")
 
 
-def _frames(open_file: Opener, header: pydicom.Dataset) -> Iterator[Frame]:
+def _frames(file: Opener, header: pydicom.Dataset) -> Iterator[Frame]:
     per_frame = header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]
     shared = header.get("SharedFunctionalGroupsSequence") or []
     for index, groups in enumerate(per_frame):
@@ -121,7 +143,7 @@ def _frames(open_file: Opener, header: pydicom.Dataset) -> Iterator[Frame]:
         thickness = value("PixelMeasuresSequence", "SliceThickness")
         row_direction, column_direction = np.array(orientation, float).reshape(2, 3)
         yield Frame(
-            open_file,
+            file,
             header,
             index,
             number=index + 1 if len(per_frame) > 1 else int(header.get("InstanceNumber") or 0),

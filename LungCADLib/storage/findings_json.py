@@ -4,11 +4,12 @@ import json
 from typing import Any
 
 from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Findings, Nodule
+from LungCADLib.findings import Findings, Nodule, Status
 from LungCADLib.followup.timeline import Change, Timeline
 from LungCADLib.guidelines.advice import Advice, advise
 from LungCADLib.measuring.measurement import Measurement
 from LungCADLib.storage.codec import decode, encode
+from LungCADLib.wording import outside_calibration, risk_band
 
 FORMAT_VERSION = 1
 
@@ -21,6 +22,7 @@ def dump_findings(findings: Findings) -> str:
         "status": findings.status,
         "warnings": timeline.warnings,
         "date": findings.source.acquisition.date,
+        "scan_score": findings.scan_score if findings.status is Status.COMPLETE else None,
         "exam": advice.exam,
         "nodules": [
             _summary(findings, nodule) | _history(timeline, nodule) | _advice(advice, nodule)
@@ -59,6 +61,8 @@ def _summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
         **_sizes(whole),
         "detection_score": nodule.detection_score,
         "malignancy": findings.malignancy(nodule),
+        "risk_band": risk_band(findings, nodule),
+        "outside_calibration": outside_calibration(findings, nodule),
         "outside_model_range": nodule.is_mass,
         "too_small_to_measure": whole.too_small_to_measure,
         "type": nodule.type,

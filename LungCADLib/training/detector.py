@@ -5,30 +5,31 @@ from pathlib import Path
 import numpy as np
 import torch
 from monai.losses import DiceLoss
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from LungCADLib.networks.runtime import Predictor, best_device, mixed_precision
 from LungCADLib.networks.unet import CELL_VOXELS, RetinaUNet, cell_centers, decode_boxes
+from LungCADLib.recipe import Recipe
 from LungCADLib.scans.geometry import Array, bounding_region
 from LungCADLib.training.data import Cube
 from LungCADLib.training.detector_crops import Crop, DetectorCrops
 from LungCADLib.training.lesions import Background
-from LungCADLib.training.loop import OnStep, Recipe, as_batch, fit
+from LungCADLib.training.loop import OnStep, as_batch, fit
 
 MOSAIC_VOXELS = 96
 MINING_STEPS = 150
 
 
 def train_detector(
+    network: nn.Module,
     cubes: list[Cube],
     backgrounds: list[Background],
     recipe: Recipe,
     checkpoint: Path,
     on_step: OnStep,
-) -> RetinaUNet:
-    torch.manual_seed(recipe.seed)
-    network = RetinaUNet(recipe.widths)
+) -> None:
+    assert isinstance(network, RetinaUNet)
     crops = DetectorCrops(cubes, backgrounds)
 
     def step_loss(step: int, rng: np.random.Generator) -> Tensor:
@@ -38,7 +39,6 @@ def train_detector(
         return _loss(network, [crops.draw(side, rng) for _ in range((MOSAIC_VOXELS // side) ** 3)])
 
     fit(network, step_loss, recipe, checkpoint, on_step)
-    return network
 
 
 def _loss(network: RetinaUNet, crops: list[Crop]) -> Tensor:

@@ -11,10 +11,9 @@ from LungCADLib.networks.runtime import Predictor
 from LungCADLib.scans.geometry import Array, Grid, Volume, region_at
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.training.augment import log_uniform, random_axes, random_flips, reacquire
-from LungCADLib.training.data import Cube
+from LungCADLib.training.data import CUBE_VOXELS, Cube
 from LungCADLib.training.lesions import MASS_RANGE_MM, Background, mass_donors, transplant
 
-CUBE_VOXELS = 50
 CUBES_MINED_PER_ROUND = 80
 MAX_SITES_PER_SOURCE = 150
 

@@ -60,7 +60,7 @@ def mass_donors(cubes: list[Cube]) -> list[Cube]:
         cube
         for cube in cubes
         if cube.diameter_mm >= MIN_MASS_DONOR_MM
-        and cube.ratings["texture"] >= 3
+        and not cube.ratings["texture"] < 3
         and not cube.flagged
     ]
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +13,12 @@ from torch import Tensor, nn
 
 from LungCADLib.errors import ModelError
 from LungCADLib.networks.runtime import best_device
+from LungCADLib.recipe import Recipe
 from LungCADLib.scans.geometry import Array
 
 CHECKPOINT_STEPS = 100
 WARM_UP_SHARE = 0.02
 DECAY_SHARE = 0.6
-
-
-@dataclass(frozen=True)
-class Recipe:
-    widths: list[int]
-    steps: int
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.1
-    seed: int = 0
 
 
 StepLoss = Callable[[int, np.random.Generator], Tensor]
@@ -64,19 +56,24 @@ def _schedule(progress: float) -> float:
 
 
 class _Optimiser:
-    """Muon for the 3 x 3 x 3 kernels, AdamW for the rest."""
+    """Muon for the 3 x 3 x 3 kernels, if the recipe says so, and AdamW for the rest."""
 
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
-        self._kernels = [weight for weight in network.parameters() if weight.shape[2:] == (3, 3, 3)]
+        def is_for_muon(weight: Tensor) -> bool:
+            return recipe.muon and weight.shape[2:] == (3, 3, 3) and weight.shape[1] > 1
+
+        self._kernels = list(filter(is_for_muon, network.parameters()))
         # Muon takes only matrices. These views share the channels-last kernels' memory.
         self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
-        rest = [weight for weight in network.parameters() if weight.shape[2:] != (3, 3, 3)]
-        self.parts = [
-            torch.optim.Muon(
-                self._matrices, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw"
-            ),
-            torch.optim.AdamW(rest, weight_decay=0.01),
+        rest = [weight for weight in network.parameters() if not is_for_muon(weight)]
+        self.parts: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(rest, weight_decay=recipe.weight_decay / 10)
         ]
+        if self._matrices:
+            muon = torch.optim.Muon(
+                self._matrices, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw"
+            )
+            self.parts.insert(0, muon)
 
     def step(self, learning_rate: float) -> None:
         for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
@@ -109,7 +106,7 @@ def _save(path: Path, network: nn.Module, optimiser: _Optimiser, recipe: Recipe,
 def _restore(path: Path, network: nn.Module, optimiser: _Optimiser, recipe: Recipe) -> int:
     with safetensors.safe_open(path, "pt") as file:
         metadata = file.metadata()
-    if json.loads(metadata["recipe"]) != asdict(recipe):
+    if replace(Recipe(**json.loads(metadata["recipe"])), members=recipe.members) != recipe:
         raise ModelError(
             f"{path} was made with another recipe. Delete it, or train into a new folder."
         )

@@ -3,13 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 from monai.losses import DiceCELoss
-from torch import Tensor
+from torch import Tensor, nn
 
 from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
 from LungCADLib.networks.runtime import best_device, mixed_precision
-from LungCADLib.networks.unet import UNet
+from LungCADLib.recipe import Recipe
 from LungCADLib.scans.geometry import Array, Grid, Volume
 from LungCADLib.training.augment import log_uniform, random_axes, random_flips, reacquire
 from LungCADLib.training.data import Cube
@@ -20,7 +19,7 @@ from LungCADLib.training.lesions import (
     mass_donors,
     transplant,
 )
-from LungCADLib.training.loop import OnStep, Recipe, as_batch, fit
+from LungCADLib.training.loop import OnStep, as_batch, fit
 
 NODULES_PER_BATCH = 12
 MASSES_PER_BATCH = 2
@@ -28,14 +27,13 @@ ELLIPSOIDS_PER_BATCH = 2
 
 
 def train_outliner(
+    network: nn.Module,
     cubes: list[Cube],
     backgrounds: list[Background],
     recipe: Recipe,
     checkpoint: Path,
     on_step: OnStep,
-) -> UNet:
-    torch.manual_seed(recipe.seed)
-    network = UNet(recipe.widths)
+) -> None:
     donors = mass_donors(cubes) or cubes
     loss = DiceCELoss(sigmoid=True, squared_pred=True, lambda_ce=4.0)
 
@@ -51,7 +49,6 @@ def train_outliner(
         return loss(logits[:, None], masks[:, None])
 
     fit(network, step_loss, recipe, checkpoint, on_step)
-    return network
 
 
 def _nodule(cube: Cube, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -1,29 +1,106 @@
-"""How large each model is and how long it trains."""
+"""How large each model is and how long it trains. Both recipes run through the same code."""
 
 from dataclasses import dataclass
 
-from LungCADLib.training.loop import Recipe
+from LungCADLib.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Recipes:
-    """The rater starts from the outliner's encoder, so the two have the same widths.
-
-    Attributes:
-        folds: The rater has one member for each; a member never sees its own fold's patients.
+    """Attributes:
+    models: By name. The rater starts from the outliner's encoder, so the two share their widths.
+    folds: Each member of a malignancy family leaves out one, for out-of-fold predictions.
+    min_gain: By what share a family must lower the out-of-fold loss to join the ensemble.
+    min_scans_per_outcome: With fewer, the full-CT model is not trained.
     """
 
-    detector: Recipe
-    outliner: Recipe
-    rater: Recipe
+    models: dict[str, Recipe]
     folds: int
+    min_gain: float
+    min_scans_per_outcome: int = 100
 
 
 RECIPES = {
     "compact": Recipes(
-        detector=Recipe([32, 64, 96], steps=14000),
-        outliner=Recipe([32, 48, 64], steps=7000),
-        rater=Recipe([32, 48, 64], steps=1000, learning_rate=1e-3),
+        {
+            "detector": Recipe([32, 64, 96], 14000),
+            "outliner": Recipe([32, 48, 64], 7000),
+            "rater": Recipe([32, 48, 64], 1000, 1e-3, members=4),
+            "densenet": Recipe([16, 8], 400, members=4, batch=16, spacing_mm=1.0),
+            "slices": Recipe([16, 16, 32], 500, members=4, batch=16, spacing_mm=1.0),
+            "deeppnp": Recipe(
+                [25, 50],
+                300,
+                2e-3,
+                members=4,
+                batch=12,
+                patch_voxels=64,
+                spacing_mm=50 / 64,
+                muon=False,
+            ),
+            "boosted": Recipe([], 200, 0.05, members=4),
+            "full-ct": Recipe(
+                [16, 32, 64], 4000, 1e-3, members=4, batch=4, patch_voxels=96, spacing_mm=3.5
+            ),
+        },
         folds=4,
+        min_gain=0.03,
+    ),
+    # The papers' input sizes, widths, learning rates and member counts. It needs a GPU.
+    "paper": Recipes(
+        {
+            "detector": Recipe([64, 128, 256], 125_000, members=5),
+            "outliner": Recipe([64, 128, 256], 50_000, 1e-3, members=10, muon=False),
+            "rater": Recipe([64, 128, 256], 5000, 1e-4, members=5, muon=False),
+            "densenet": Recipe(
+                [64, 32],
+                60_000,
+                1e-4,
+                0,
+                members=15,
+                batch=3,
+                patch_voxels=64,
+                spacing_mm=0.625,
+                benign_shares=15,
+                muon=False,
+            ),
+            "slices": Recipe(
+                [32, 64, 128],
+                30_000,
+                1e-4,
+                0,
+                members=15,
+                batch=8,
+                patch_voxels=64,
+                spacing_mm=0.625,
+                benign_shares=15,
+                muon=False,
+            ),
+            "deeppnp": Recipe(
+                [100, 100],
+                25_000,
+                2.092e-5,
+                0,
+                members=5,
+                batch=16,
+                patch_voxels=64,
+                spacing_mm=50 / 64,
+                muon=False,
+            ),
+            "boosted": Recipe([], 1000, 0.01, members=15, benign_shares=15),
+            "full-ct": Recipe(
+                [64, 128, 256, 512],
+                100_000,
+                1e-5,
+                members=5,
+                batch=8,
+                patch_voxels=256,
+                spacing_mm=1.4,
+                muon=False,
+            ),
+            "lungs": Recipe([13], 4500, 1e-4, 0, batch=2, patch_voxels=128, muon=False),
+        },
+        folds=5,
+        min_gain=0.0,
     ),
 }

@@ -1,167 +1,187 @@
-"""`lungcad train`: from a data folder to a model folder with its cards."""
+"""The stages of `lungcad train`. Each carries on from its checkpoints, so a run can be repeated."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
-from pathlib import Path
-from typing import TypeVar
+import shutil
+from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
-from torch import nn
 
-from LungCADLib.errors import LungCADError
-from LungCADLib.malignancy.assessment import predict_ratings, type_from_texture
-from LungCADLib.malignancy.calibration import fit_calibration
-from LungCADLib.models import (
-    NETWORKS,
-    Card,
-    Models,
-    load_networks,
-    read_card,
-    save_card,
-    save_model,
-)
+from LungCADLib.detection.lungs import segment_lungs
+from LungCADLib.malignancy.families import TITLES
+from LungCADLib.models import ENSEMBLE, Models, read_card, save_card
 from LungCADLib.networks.runtime import Predictor, best_device
-from LungCADLib.networks.unet import UNet
-from LungCADLib.progress import OnProgress, unreported
-from LungCADLib.training import validation
-from LungCADLib.training.cards import describe
-from LungCADLib.training.data import Cube, load_cubes, load_scans
+from LungCADLib.pipeline import analyze_scan
+from LungCADLib.training import figures, validation, whole_scan
 from LungCADLib.training.detector import train_detector
-from LungCADLib.training.lesions import Background
-from LungCADLib.training.loop import OnStep, Recipe
+from LungCADLib.training.ensembling import fit_ensemble
+from LungCADLib.training.families import Families
+from LungCADLib.training.folds import own_fold, patient_folds
 from LungCADLib.training.outliner import train_outliner
-from LungCADLib.training.rater import train_rater
-from LungCADLib.training.recipes import Recipes
+from LungCADLib.training.workshop import MAX_BACKGROUNDS, Workshop, counts_of, required
 
-STAGES = ("outliner", "rater", "detector", "validation")
+STAGES = ("outliner", *TITLES, ENSEMBLE, "detector", "lungs", "full-ct", "validation")
 # Half of what a reader will bear, since a few scans give only a rough rate.
 TARGET_FALSE_PER_SCAN = 1.0
 UNVALIDATED_MIN_SCORE = 0.5
 
-T = TypeVar("T")
+
+def run_stages(shop: Workshop, stages: Collection[str]) -> None:
+    """A stage that the recipe lacks is passed over. What is not trained comes from the base."""
+    _copy_base(shop)
+    families = Families(shop)
+    work: dict[str, Callable[[], None]] = {
+        "outliner": partial(_outliner, shop),
+        **{name: partial(families.train, name) for name in TITLES},
+        ENSEMBLE: partial(fit_ensemble, shop, families),
+        "detector": partial(_detector, shop),
+        "lungs": partial(_lungs, shop),
+        "full-ct": partial(_full_ct, shop),
+        "validation": partial(_validate, shop),
+    }
+    for name in STAGES:
+        if name in stages and name in (*shop.recipes.models, ENSEMBLE, "validation"):
+            shop.on_progress(f"Preparing: {name}", 0)
+            work[name]()
 
 
-@dataclass
-class Training:
-    """Each stage carries on from its checkpoint in `output`, and a finished one only rewrites
-    its files. The rater needs the outliner, and validation needs all three."""
+def possible_stages(shop: Workshop) -> list[str]:
+    """When fine-tuning, those that the data can teach; the base's models stand in for the rest."""
+    if shop.base is None:
+        return list(STAGES)
+    has_scans = shop.data.has_complete_scans
+    has_outlines = has_scans and any(cube.is_outlined for cube in shop.cubes)
+    has_labels = any(cube.is_malignant is not None for cube in shop.cubes)
+    able = {
+        "outliner": has_outlines,
+        "detector": has_scans,
+        **dict.fromkeys((*TITLES, ENSEMBLE), has_labels),
+    }
+    return [name for name in STAGES if able.get(name, True)]
 
-    data: Path
-    output: Path
-    recipes: Recipes
-    on_progress: OnProgress = unreported
 
-    def run(self, stages: Collection[str] = STAGES) -> None:
-        for name in STAGES:
-            if name in stages:
-                self.on_progress(f"Preparing the {name}", 0)
-                getattr(self, f"_{name}")()
+def _copy_base(shop: Workshop) -> None:
+    if shop.base and not shop.holds(ENSEMBLE):
+        shop.output.mkdir(parents=True, exist_ok=True)
+        for file in sorted(shop.base.iterdir(), key=lambda file: file.stem == ENSEMBLE):
+            if file.suffix in (".json", ".safetensors"):
+                shutil.copyfile(file, shop.output / file.name)
 
-    @cached_property
-    def _cubes(self) -> list[Cube]:
-        return _required(load_cubes(self.data, "train"), "training nodule cubes")
 
-    @cached_property
-    def _backgrounds(self) -> list[Background]:
-        return _required(
-            [Background.of(one) for one in load_scans(self.data, "train")], "training scans"
+def _outliner(shop: Workshop) -> None:
+    cubes = required([cube for cube in shop.cubes if cube.is_outlined], "outlines")
+    started = [shop.start("outliner", member) for member in range(shop.recipe("outliner").members)]
+    for network, rest in started:
+        train_outliner(network, cubes, shop.backgrounds, *rest)
+    shop.save(
+        "outliner",
+        [network for network, _ in started],
+        counts_of(cubes) | {"whole_scans": len(shop.backgrounds)},
+    )
+
+
+def _detector(shop: Workshop) -> None:
+    started = [shop.start("detector", member) for member in range(shop.recipe("detector").members)]
+    for network, rest in started:
+        train_detector(network, shop.cubes, shop.backgrounds, *rest)
+    counts = counts_of(shop.cubes) | {"whole_scans": len(shop.backgrounds)}
+    settings = (
+        read_card(shop.base, "detector")["settings"]
+        if shop.base
+        else {"min_score": UNVALIDATED_MIN_SCORE}
+    )
+    shop.save("detector", [network for network, _ in started], counts, settings)
+
+
+def _lungs(shop: Workshop) -> None:
+    """Its targets are model-labelled: the masks of the threshold method."""
+    scans = zip(shop.data.scans("train"), range(MAX_BACKGROUNDS), strict=False)
+    recipe = shop.recipe("lungs")
+    examples = [
+        whole_scan.Example.for_lungs(one.scan.hu, segment_lungs(one.scan.hu), recipe)
+        for one, _ in scans
+    ]
+    network, rest = shop.start("lungs", 0)
+    whole_scan.train_lungs(network, required(examples, "training scans"), *rest)
+    shop.save("lungs", [network], {"whole_scans": len(examples)})
+
+
+def _full_ct(shop: Workshop) -> None:
+    outcomes = shop.data.scan_outcomes("train")
+    if min(outcomes.count(True), outcomes.count(False)) < shop.recipes.min_scans_per_outcome:
+        return
+    recipe, models = shop.recipe("full-ct"), Models.load(shop.output)
+    examples, patients, highest = [], [], []
+    for one in (one for one in shop.data.scans("train") if one.has_cancer is not None):
+        lungs = segment_lungs(one.scan.hu)
+        examples.append(
+            whole_scan.Example.for_full_ct(
+                one.scan.hu, lungs, one.cancers, bool(one.has_cancer), recipe
+            )
+        )
+        patients.append(one.patient)
+        nodules = analyze_scan(one.scan, lungs, models).nodules
+        highest.append(
+            max(
+                (nodule.assessment.malignancy for nodule in nodules if nodule.assessment),
+                default=0.0,
+            )
+        )
+    folds = patient_folds(patients, shop.recipes.folds)
+    networks, held_out = [], np.zeros(len(examples))
+    for member in range(recipe.members):
+        network, rest = shop.start("full-ct", member)
+        is_own = folds == own_fold(member, folds)
+        whole_scan.train_full_ct(
+            network, [one for one, own in zip(examples, is_own, strict=True) if not own], *rest
+        )
+        predictor = Predictor(network, best_device(), exact=True)
+        held_out[is_own] = [
+            predictor(examples[row].hu[None]).item() for row in np.flatnonzero(is_own)
+        ]
+        networks.append(network)
+    labels = np.array([example.has_cancer for example in examples])
+    shop.save(
+        "full-ct",
+        networks,
+        {"whole_scans": len(examples)},
+        whole_scan.fit_scan_stack(held_out, np.array(highest), labels),
+    )
+    card = read_card(shop.output, "full-ct")
+    save_card(
+        shop.output,
+        "full-ct",
+        card | {"out_of_fold": figures.area(labels, held_out, np.array(patients))},
+    )
+
+
+def _validate(shop: Workshop) -> None:
+    cubes = required(
+        [cube for cube in shop.data.cubes("val") if not cube.flagged], "validation nodules"
+    )
+    models = Models.load(shop.output)
+    cards = {name: read_card(shop.output, name) for name in ("detector", "outliner", ENSEMBLE)}
+
+    def record(name: str, found: figures.Figures) -> None:
+        save_card(
+            shop.output,
+            name,
+            cards[name] | {"validation": {"data": shop.data.description, **found}},
         )
 
-    def _outliner(self) -> None:
-        recipe = self.recipes.outliner
-        network = train_outliner(
-            self._cubes, self._backgrounds, *self._member("outliner-1", recipe)
+    nodules = validation.measure_all(models, cubes)
+    record(ENSEMBLE, validation.scoring_figures(cubes, nodules))
+    if any(cube.is_outlined for cube in cubes):
+        record("outliner", validation.outline_figures(models, cubes, nodules))
+    # The threshold also decides which outlines merge, so figures are taken again once it is set.
+    for attempt in range(2):
+        detections = validation.detect_all(
+            models, cubes, (one for one in shop.data.scans("val") if one.is_complete)
         )
-        self._save("outliner", [network], recipe, {"settings": {}})
-
-    def _detector(self) -> None:
-        recipe = self.recipes.detector
-        network = train_detector(
-            self._cubes, self._backgrounds, *self._member("detector-1", recipe)
-        )
-        self._save(
-            "detector", [network], recipe, {"settings": {"min_score": UNVALIDATED_MIN_SCORE}}
-        )
-
-    def _rater(self) -> None:
-        outliner = load_networks(self.output, "outliner")[0]
-        assert isinstance(outliner, UNet)
-        cubes, recipe = self._cubes, self.recipes.rater
-        folds = patient_folds([cube.patient for cube in cubes], self.recipes.folds)
-        networks: list[nn.Module] = []
-        held_out = {}
-        for fold in range(self.recipes.folds):
-            seen = [cube for cube, own in zip(cubes, folds, strict=True) if own != fold]
-            member = self._member(f"rater-{fold + 1}", replace(recipe, seed=recipe.seed + fold))
-            networks.append(train_rater(seen, outliner.encoder, *member))
-            predictor = Predictor(networks[-1], best_device(), exact=True)
-            for index in np.flatnonzero(folds == fold):
-                outline = validation.consensus_outline(cubes[index])
-                held_out[index] = predict_ratings(outline, cubes[index].hu, [predictor])
-        ratings = [held_out[index] for index in range(len(cubes))]
-        suspicion = np.array([one["malignancy"] for one in ratings])
-        types = [type_from_texture(float(one["texture"])) for one in ratings]
-        calibration = fit_calibration(suspicion, np.array([cube.long_axis_mm for cube in cubes]))
-        card = {
-            "settings": {"calibration": calibration},
-            "out_of_fold": validation.rating_figures(cubes, suspicion, types),
-        }
-        self._save("rater", networks, recipe, card)
-
-    def _validation(self) -> None:
-        cubes = _required(
-            [cube for cube in load_cubes(self.data, "val") if not cube.flagged], "val cubes"
-        )
-        cards = {name: read_card(self.output, name) for name in NETWORKS}
-        models = Models.load(self.output)
-        # The threshold also decides which outlines merge, so figures are taken again once it is set.
-        for _ in range(2):
-            detections = validation.detect_all(models, cubes, load_scans(self.data, "val"))
-            _required(detections.scans, "val scans")
-            min_score = validation.threshold_for(detections, TARGET_FALSE_PER_SCAN)
-            if min_score == models.min_score:
-                break
-            models.detector.card["settings"]["min_score"] = min_score
-        cards["detector"]["settings"]["min_score"] = min_score
-        cards["detector"]["validation"] = validation.detection_figures(detections, min_score)
-        nodules = validation.measure_all(models, cubes)
-        cards["outliner"]["validation"] = validation.outline_figures(models, cubes, nodules)
-        suspicion = np.array(
-            [nodule.assessment.suspicion for nodule in nodules if nodule.assessment]
-        )
-        cards["rater"]["validation"] = {
-            **validation.rating_figures(cubes, suspicion, [nodule.type for nodule in nodules]),
-            "calibration_by_long_axis": validation.calibration_figures(nodules),
-        }
-        for name, card in cards.items():
-            save_card(self.output, name, card)
-
-    def _member(self, name: str, recipe: Recipe) -> tuple[Recipe, Path, OnStep]:
-        def on_step(step: int, loss: float) -> None:
-            self.on_progress(f"Training {name}: loss {loss:.3f}", step / recipe.steps)
-
-        return recipe, self.output / "checkpoints" / f"{name}.safetensors", on_step
-
-    def _save(self, name: str, networks: list[nn.Module], recipe: Recipe, card: Card) -> None:
-        counts = {
-            "nodules": len(self._cubes),
-            "patients": len({cube.patient for cube in self._cubes}),
-        }
-        if name != "rater":
-            counts["whole_scans"] = len(self._backgrounds)
-        save_model(
-            self.output, name, networks, describe(name, counts) | {"recipe": asdict(recipe)} | card
-        )
-
-
-def patient_folds(patients: list[str], count: int) -> np.ndarray:
-    """A fold for each row, the same for all rows of a patient."""
-    names, patient_of_row = np.unique(patients, return_inverse=True)
-    return (np.random.default_rng(0).permutation(len(names)) % count)[patient_of_row]
-
-
-def _required(items: list[T], what: str) -> list[T]:
-    if not items:
-        raise LungCADError(f"The data folder holds no {what}; see docs/training.md.")
-    return items
+        if not detections.scans:
+            return
+        min_score = validation.threshold_for(detections, TARGET_FALSE_PER_SCAN)
+        if attempt or min_score == models.min_score:
+            break
+        models.detector.card["settings"]["min_score"] = min_score
+    cards["detector"]["settings"]["min_score"] = models.min_score
+    record("detector", validation.detection_figures(detections, models.min_score))

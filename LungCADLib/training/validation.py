@@ -2,35 +2,33 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from LungCADLib.clinical import NoduleType
+from LungCADLib.detection.boxes import Candidate
 from LungCADLib.detection.lungs import segment_lungs
-from LungCADLib.evaluation.auc import WeightedAuc, auc
-from LungCADLib.evaluation.bootstrap import Bootstrap, interval
+from LungCADLib.detection.outlines import outline_candidate
 from LungCADLib.evaluation.froc import CPM_RATES, Froc
 from LungCADLib.evaluation.mark_sources import marks_of
 from LungCADLib.evaluation.matching import Marks, ScanMatch, match_scan
 from LungCADLib.findings import Nodule
-from LungCADLib.malignancy.assessment import type_from_texture
-from LungCADLib.malignancy.calibration import SCREENING_BANDS, band_means
+from LungCADLib.measuring.measurement import Measurement
 from LungCADLib.measuring.outline import FULL, Outline, dice
 from LungCADLib.models import Models
+from LungCADLib.networks.runtime import Predictor
 from LungCADLib.phantom import blurred_sphere
 from LungCADLib.pipeline import analyze_scan, measure_points
 from LungCADLib.scans.geometry import Array, Grid, as_point
 from LungCADLib.scans.scan import Scan, Source
+from LungCADLib.training import figures
 from LungCADLib.training.data import Cube, LabelledScan
+from LungCADLib.training.figures import Figures, share, short
 
 CANVAS_VOXELS = 72
 CANVAS_HU = -900
 SPHERE_DIAMETERS_MM = (5, 6, 8, 10)
 SPHERE_SPACINGS_MM = ((1.0, 0.7, 0.7), (1.25, 0.6, 0.6), (2.5, 0.8, 0.8))
-
-Figures = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -84,10 +82,10 @@ def detection_figures(detections: Detections, min_score: float) -> Figures:
     """Sensitivity comes from the cubes and false findings from the scans, at one threshold."""
     cubes, found = detections.cubes, detections.cube_scores >= min_score
     diameters_mm = np.array([cube.diameter_mm for cube in cubes])
-    types = np.array([type_from_texture(cube.ratings["texture"]) for cube in cubes])
+    types = np.array([cube.type for cube in cubes])
     groups = {
         "all": np.ones(len(cubes), bool),
-        "rated malignant": np.array([cube.median_malignancy > 3 for cube in cubes]),
+        "malignant": np.array([bool(cube.is_malignant) for cube in cubes]),
         "under 6 mm": diameters_mm < 6,
         "6 to 10 mm": (diameters_mm >= 6) & (diameters_mm < 10),
         "10 mm and over": diameters_mm >= 10,
@@ -99,15 +97,13 @@ def detection_figures(detections: Detections, min_score: float) -> Figures:
     in_scans = np.concatenate([scan.lesion_scores for scan in detections.scans])
     return {
         "scans": len(detections.scans),
-        "false_findings_per_scan": _short(
-            (detections.false_scores >= min_score).sum() / len(mixed)
-        ),
+        "false_findings_per_scan": short((detections.false_scores >= min_score).sum() / len(mixed)),
         "sensitivity": {
-            name: _share(found[members]) for name, members in groups.items() if members.any()
+            name: share(found[members]) for name, members in groups.items() if members.any()
         },
-        "sensitivity_in_whole_scans": _share(in_scans >= min_score) if in_scans.size else None,
+        "sensitivity_in_whole_scans": share(in_scans >= min_score),
         "sensitivity_by_false_findings_per_scan": {
-            str(rate): _short(value)
+            str(rate): short(value)
             for rate, value in zip(CPM_RATES, Froc(mixed).sensitivities(CPM_RATES)[0], strict=True)
         },
     }
@@ -124,61 +120,45 @@ def measure_all(models: Models, cubes: Sequence[Cube]) -> list[Nodule]:
 
 
 def outline_figures(models: Models, cubes: Sequence[Cube], nodules: Sequence[Nodule]) -> Figures:
-    pairs = [(cube, nodule.whole) for cube, nodule in zip(cubes, nodules, strict=True)]
+    pairs = [
+        (cube, nodule.whole)
+        for cube, nodule in zip(cubes, nodules, strict=True)
+        if cube.is_outlined
+    ]
     overlaps = [dice(consensus_outline(cube), whole.outline) for cube, whole in pairs]
     volume_errors = np.array([whole.volume_mm3 / cube.volume_mm3 - 1 for cube, whole in pairs])
     axis_errors_mm = np.array([whole.long_axis_mm - cube.long_axis_mm for cube, whole in pairs])
     return {
         "n": len(pairs),
-        "mean_dice": _short(np.mean(overlaps)),
-        "median_volume_error": _short(np.median(np.abs(volume_errors))),
-        "median_volume_bias": _short(np.median(volume_errors)),
-        "median_long_axis_error_mm": _short(np.median(np.abs(axis_errors_mm))),
-        "median_long_axis_bias_mm": _short(np.median(axis_errors_mm)),
+        "mean_dice": short(np.mean(overlaps)),
+        "median_volume_error": short(np.median(np.abs(volume_errors))),
+        "median_volume_bias": short(np.median(volume_errors)),
+        "median_long_axis_error_mm": short(np.median(np.abs(axis_errors_mm))),
+        "median_long_axis_bias_mm": short(np.median(axis_errors_mm)),
         "spheres": {
             f"{diameter} mm": _sphere_bias(models, diameter) for diameter in SPHERE_DIAMETERS_MM
         },
     }
 
 
-def rating_figures(
-    cubes: Sequence[Cube], suspicion: Array, types: Sequence[NoduleType | None]
-) -> Figures:
-    """AUC is for a median rating above 3 against below 3."""
-    rating = np.array([cube.median_malignancy for cube in cubes])
-    labels, decided = rating[rating != 3] > 3, rating != 3
-    patients = np.array([cube.patient for cube in cubes])[decided]
-    true_types = np.array([type_from_texture(cube.ratings["texture"]) for cube in cubes])
-    agrees = true_types == np.array(types)
-    figures: Figures = {
-        "type_recall": {
-            str(kind): _share(agrees[true_types == kind])
-            for kind in NoduleType
-            if kind in true_types
-        },
-        "n": len(labels),
-        "rated_malignant": int(labels.sum()),
-    }
-    if 0 < labels.sum() < len(labels):
-        spread = interval(Bootstrap().replicate(patients, WeightedAuc(labels, suspicion[decided])))
-        long_axis_mm = np.array([cube.long_axis_mm for cube in cubes])
-        figures["auc"] = _short(auc(labels, suspicion[decided]))
-        figures["auc_ci"] = spread and [_short(end) for end in spread]
-        figures["auc_of_readers_long_axis"] = _short(auc(labels, long_axis_mm[decided]))
-    return figures
-
-
-def calibration_figures(nodules: Sequence[Nodule]) -> Figures:
+def scoring_figures(cubes: Sequence[Cube], nodules: Sequence[Nodule]) -> Figures:
     scores = np.array([nodule.assessment.malignancy for nodule in nodules if nodule.assessment])
-    means = band_means(scores, np.array([nodule.whole.long_axis_mm for nodule in nodules]))
+    long_axis_mm = np.array([nodule.whole.long_axis_mm for nodule in nodules])
     return {
-        f"{low} to {high} mm": {
-            "mean_score": _short(mean),
-            "screening_rate": _short(cancers / patients),
-        }
-        for (low, high, cancers, patients), mean in zip(SCREENING_BANDS, means, strict=True)
-        if np.isfinite(mean)
+        "ensemble": figures.malignancy(cubes, scores),
+        "diameter": figures.malignancy(cubes, long_axis_mm),
+        "type_recall": figures.type_recall(cubes, [nodule.type for nodule in nodules]),
+        "calibration_by_long_axis": figures.calibration(scores, long_axis_mm),
+        "diagnosed_patients": figures.diagnosed(cubes, scores),
     }
+
+
+def own_outlines(cubes: Sequence[Cube], outliners: Sequence[Predictor]) -> list[Measurement]:
+    boxes = (Candidate(as_point(cube.center_lps_mm), (cube.extent_mm,) * 3, 1.0) for cube in cubes)
+    return [
+        outline_candidate(box, cube.hu, outliners).whole
+        for box, cube in zip(boxes, cubes, strict=True)
+    ]
 
 
 def consensus_outline(cube: Cube) -> Outline:
@@ -200,24 +180,11 @@ def _sphere_bias(models: Models, diameter_mm: float) -> Figures:
     ]
     return {
         "n": len(measured),
-        "mean_diameter_bias_mm": _short(
+        "mean_diameter_bias_mm": short(
             np.mean([one.mean_diameter_mm for one in measured]) - diameter_mm
         ),
-        "long_axis_bias_mm": _short(np.mean([one.long_axis_mm for one in measured]) - diameter_mm),
-        "volume_bias": _short(
+        "long_axis_bias_mm": short(np.mean([one.long_axis_mm for one in measured]) - diameter_mm),
+        "volume_bias": short(
             np.mean([one.volume_mm3 for one in measured]) / (np.pi / 6 * diameter_mm**3) - 1
         ),
     }
-
-
-def _share(successes: Array) -> Figures:
-    spread = stats.binomtest(int(successes.sum()), len(successes)).proportion_ci(method="wilson")
-    return {
-        "value": _short(successes.mean()),
-        "n": len(successes),
-        "ci": [_short(end) for end in spread],
-    }
-
-
-def _short(value: Any) -> float:
-    return round(float(value), 4)

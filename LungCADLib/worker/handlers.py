@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -17,7 +17,7 @@ from LungCADLib.jobs.diagnosis import doctor
 from LungCADLib.jobs.stored_scans import scan_of
 from LungCADLib.malignancy.assessment import assess
 from LungCADLib.models import Models
-from LungCADLib.pipeline import analyze_scan, nodule_at
+from LungCADLib.pipeline import analyze_scan, blank_findings, nodule_at
 from LungCADLib.progress import OnProgress, stage
 from LungCADLib.reports.content import Report
 from LungCADLib.scans.reading import adopt_scan
@@ -42,9 +42,9 @@ class _Once(Generic[T]):
 
 
 class _Loaded:
-    def __init__(self, stem: str) -> None:
+    def __init__(self, models: Callable[[], Models], stem: str) -> None:
         self.scan = scan = _Once(lambda: _read_shared(stem))
-        self.lungs = _Once(lambda: lungs_if_any(scan().hu))
+        self.lungs = _Once(lambda: lungs_if_any(scan().hu, models().lungs))
 
     def required_lungs(self) -> Lungs:
         return self.lungs() or segment_lungs(self.scan().hu)  # without lungs, this says so
@@ -54,20 +54,19 @@ class Handlers:
     def __init__(self, models_folder: Path | None) -> None:
         self._models_folder = models_folder
         self._models = _Once(lambda: Models.load(models_folder))
-        self._loaded = lru_cache(CACHED_SCANS)(_Loaded)
+        self._loaded = lru_cache(CACHED_SCANS)(partial(_Loaded, self._models))
 
     def answer(self, request: protocol.Request, on_progress: OnProgress) -> object:
         match request:
             case protocol.Describe(stem):
-                scan = self._loaded(stem).scan()
-                return Findings(scan.source, scan.pixel_hash, models=self._models().versions)
+                return blank_findings(self._loaded(stem).scan(), None, self._models())
             case protocol.Analyze(stem, thorough):
                 return self._analyze(self._loaded(stem), thorough, on_progress)
             case protocol.OutlineAt(stem, point):
                 return nodule_at(self._loaded(stem).scan(), point, self._models())
             case protocol.Assess(stem, outline):
                 loaded = self._loaded(stem)
-                return assess(outline, loaded.scan().hu, loaded.lungs(), self._models().rater)
+                return assess(outline, loaded.scan().hu, loaded.lungs(), self._models())
             case protocol.Register(stem, prior_stem):
                 current, prior = self._loaded(stem), self._loaded(prior_stem)
                 on_done = stage(on_progress, "Aligning the scans", 0, 1)

@@ -22,7 +22,7 @@ from LungCADLib.followup.pairing import Course
 from LungCADLib.followup.timeline import Timeline, Trend
 from LungCADLib.models import Models
 from LungCADLib.scans.image_files import to_image
-from LungCADLib.training.data import load_cubes, load_scans
+from LungCADLib.training.lidc import Lidc
 from support.simulation import Breath, copy_of, free_places, implant, rescanned
 
 DAYS = 300
@@ -119,10 +119,10 @@ def main(data, seed=0):
     models, rng, tally = Models.load(), np.random.default_rng(int(seed)), defaultdict(list)
     donors = [
         cube
-        for cube in load_cubes(Path(data), "val")
+        for cube in Lidc(Path(data)).cubes("val")
         if 5 <= cube.diameter_mm <= 14 and cube.ratings["texture"] >= 4
     ]
-    for labelled in load_scans(Path(data), "val"):
+    for labelled in Lidc(Path(data)).scans("val"):
         before, after, breath, implants = simulate(labelled, donors, rng)
         with tempfile.TemporaryDirectory() as scratch:
             folders = [

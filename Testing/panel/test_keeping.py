@@ -7,10 +7,9 @@ import pytest
 import slicer
 
 import LungCADLib
-from LungCADLib.anatomy import LEFT
 from LungCADLib.findings import Review
 from LungCADLib.phantom import chest_phantom
-from LungCADLib.scans.geometry import Volume, bounding_region
+from LungCADLib.scans.geometry import Grid, Volume
 
 
 def test_a_saved_scene_restores_everything_and_stays_editable(reading, tmp_path):
@@ -193,12 +192,12 @@ def test_random_edits_undos_and_reopenings_keep_everything_in_agreement(
     reader, scan, findings, true_nodules, seed, tmp_path
 ):
     rng = np.random.default_rng(seed)
-    labels = findings.lungs.labels
-    left_lung = labels.grid.cropped(bounding_region(labels.values == LEFT)).padded(5)
-    left = scan.hu.cropped(scan.hu.grid.region_around(left_lung))  # a quarter of the work
-    reader.load(Volume(np.ascontiguousarray(left.values), left.grid))
+    around = Grid.covering(true_nodules[:, :3].min(0) - 40, true_nodules[:, :3].max(0) + 40, 1.0)
+    part = scan.hu.cropped(scan.hu.grid.region_around(around))  # saves and reopens far sooner
+    reader.load(Volume(np.ascontiguousarray(part.values), part.grid))
     reader.click("analyze")
     reader.wait()
+    assert len(reader.findings.nodules) >= 3
 
     for step in range(40):
         roll = rng.random()

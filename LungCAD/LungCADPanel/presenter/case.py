@@ -166,7 +166,7 @@ class Case:
             findings = replace(
                 findings, source=blank.source, pixel_hash=blank.pixel_hash, models=blank.models
             )
-        self.set(findings.for_rater(blank.models["rater"]))
+        self.set(findings.for_scorer(blank.models["malignancy"], blank.score_basis))
 
     def _on_progress(self, stage: str, fraction: float) -> None:
         self.progress = Progress(stage, fraction)

@@ -17,6 +17,7 @@ from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.worker_client import WorkerClient
 from LungCADPanel.scene.coordinates import Node
+from LungCADPanel.scene.heat_map import HeatMapOverlay
 from LungCADPanel.scene.observers import Observers
 from LungCADPanel.scene.result_nodes import VOLUME_ROLE, remove_store, stored_findings, stores_in
 from LungCADPanel.scene.views import SliceViews, aim_cameras
@@ -54,6 +55,8 @@ class Session:
         self.after_jump: list[Callable[[], None]] = []
         self.message = ""
         self.overlays_visible = True
+        self.heat_map_visible = False
+        self._heat_map = HeatMapOverlay(scene, self.views)
         self.on_change: Callable[[], None] = lambda: None
         self.on_progress: Callable[[], None] = lambda: None
         self._defer = defer
@@ -176,6 +179,15 @@ class Session:
             own = views.get(reading)
             view_ids = [node.GetID() for node in own.nodes] if own else []
             reading.show(visible=self.overlays_visible and reading in views, view_ids=view_ids)
+        nodule = (
+            self.reading
+            and self.overlays_visible
+            and self.heat_map_visible
+            and self.reading.current
+        )
+        self._heat_map.show(
+            nodule.assessment.heat_map if nodule and nodule.assessment else None, self.volume
+        )
         self.on_change()
 
     def catch_up(self) -> None:
@@ -212,6 +224,7 @@ class Session:
         self._close_readings()
         self._is_behind = False
         self.on_change = self.on_progress = lambda: None
+        self._heat_map.show(None, None)
         self.worker.close()
 
     def _fall_behind(self) -> None:

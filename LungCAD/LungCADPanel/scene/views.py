@@ -41,6 +41,11 @@ class SliceViews:
         for node in self.nodes:
             center_on(node, to_world(volume, point_lps_mm), width_mm)
 
+    def set_foreground(self, volume: Node, opacity: float) -> None:
+        for composite in self._singletons("vtkMRMLSliceCompositeNode"):
+            composite.SetForegroundVolumeID(volume.GetID())
+            composite.SetForegroundOpacity(opacity)
+
     def set_mip(self, enabled: bool) -> None:
         for node in self.nodes:
             with slicer.util.NodeModify(node):

@@ -11,7 +11,7 @@ from LungCADLib.anatomy import Lobe
 from LungCADLib.clinical import BenignFeature, NoduleType
 from LungCADLib.findings import Nodule
 from LungCADLib.followup.wording import history_facts
-from LungCADLib.reports.key_images import three_planes
+from LungCADLib.reports.key_images import heat_map_planes, three_planes
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts
@@ -68,12 +68,15 @@ class DetailCard:
             parts.label("facts", rich=True),
         )
         self._pictures.setWordWrap(False)
+        self._heat = parts.label("heat_map", rich=True)
         self._overrides = ReaderChoices(session, guard, OVERRIDES)
         self._note = qt.QLineEdit()
         self._note.setObjectName("note")
         self._note.connect("editingFinished()", self.keep_note)
         rows = [*self._overrides.rows, ("Note", self._note)]
-        self.widget = parts.column(self._pictures, self._facts, parts.form(rows))
+        self.widget = parts.column(
+            self._pictures, self._facts, parts.form(rows), parts.form([("Grad-CAM", self._heat)])
+        )
 
     def keep_note(self) -> None:
         """Store what has been typed, on the nodule that it was typed for."""
@@ -93,10 +96,13 @@ class DetailCard:
         self.widget.setVisible(nodule is not None)
         if not (reading and nodule):
             return
-        if self._pictured != (reading, nodule.whole, nodule.solid_core):
-            self._pictured = (reading, nodule.whole, nodule.solid_core)
+        if self._pictured != (reading, nodule.whole, nodule.solid_core, nodule.assessment):
+            self._pictured = (reading, nodule.whole, nodule.solid_core, nodule.assessment)
             self._pictures.setText(
                 parts.inline_images(three_planes(reading.case.hu, nodule, THUMBNAIL_PIXELS))
+            )
+            self._heat.setText(
+                parts.inline_images(heat_map_planes(reading.case.hu, nodule, THUMBNAIL_PIXELS))
             )
         heading = (wording.nodule_name(nodule), f"{nodule.review}, {nodule.origin}")
         facts = [
@@ -104,7 +110,8 @@ class DetailCard:
             *wording.nodule_facts(reading.findings, nodule),
             *history_facts(reading.timeline, nodule),
             *reading.advice.facts(nodule.id),
-            ("Basis", wording.SCORE_BASIS),
+            *wording.explanation_facts(nodule),
+            ("Basis", reading.findings.score_basis),
         ]
         if any(pending.moves == nodule.id for pending in reading.findings.pending_points):
             facts = [heading, ("Size", "being measured at its new place")]

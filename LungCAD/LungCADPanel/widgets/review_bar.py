@@ -11,6 +11,8 @@ from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts
 from LungCADPanel.widgets.segment_editor import SegmentEditor
 
+TOGGLES = ("whole", "core", "hide", "mip", "heat")
+
 
 class ReviewBar:
     def __init__(
@@ -90,9 +92,16 @@ class ReviewBar:
                     self._toggle_overlays,
                 ),
                 add("mip", "MIP", "M", "Thin-slab maximum intensity projection", self._toggle_mip),
+                add(
+                    "heat",
+                    "Heat map",
+                    "G",
+                    "Grad-CAM: where the score comes from",
+                    self._toggle_heat_map,
+                ),
             ),
         ]
-        for name in ("whole", "core", "hide", "mip"):
+        for name in TOGGLES:
             self._buttons[name].setCheckable(True)
         self.widget = parts.column(*rows, self._editor.widget)
 
@@ -135,8 +144,12 @@ class ReviewBar:
         else:
             self._editing = None
             self._editor.stop()
-        checked = {"hide": not session.overlays_visible, "mip": session.views.shows_mip}
-        for name in ("whole", "core", "hide", "mip"):
+        checked = {
+            "hide": not session.overlays_visible,
+            "mip": session.views.shows_mip,
+            "heat": session.heat_map_visible,
+        }
+        for name in TOGGLES:
             self._buttons[name].setChecked(checked.get(name, name == self._editing))
 
     def _add(self, name: str, text: str, key: str, tip: str, action: parts.Action) -> parts.Widget:
@@ -156,6 +169,10 @@ class ReviewBar:
 
     def _toggle_overlays(self) -> None:
         self._session.overlays_visible = not self._session.overlays_visible
+        self._session.refresh()
+
+    def _toggle_heat_map(self) -> None:
+        self._session.heat_map_visible = not self._session.heat_map_visible
         self._session.refresh()
 
     def _toggle_mip(self) -> None:

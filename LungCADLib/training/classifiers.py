@@ -1,0 +1,113 @@
+"""Train one member of a malignancy network."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.losses import FocalLoss
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from torch import Tensor, nn
+from torch.nn import functional
+
+from LungCADLib.malignancy.families import RATER, spacing_for
+from LungCADLib.networks.rater import OUTPUTS
+from LungCADLib.networks.runtime import best_device, mixed_precision
+from LungCADLib.recipe import Recipe
+from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume
+from LungCADLib.training.augment import random_axes, random_flips, reacquire
+from LungCADLib.training.data import Cube
+from LungCADLib.training.loop import OnStep, as_batch, fit
+
+RATING_WEIGHTS = {
+    "malignancy": 1.0,
+    "texture": 0.7,
+    "spiculation": 0.4,
+    "lobulation": 0.2,
+    "margin": 0.2,
+}
+MAX_ENHANCEMENT_HU = 120
+
+Sample = tuple[Array, Array, float]  # HU, mask and spacing
+
+
+def train_classifier(
+    family: str,
+    network: nn.Module,
+    cubes: list[Cube],
+    recipe: Recipe,
+    checkpoint: Path,
+    on_step: OnStep,
+) -> None:
+    """The rater regresses the readers' mean ratings, so that a rating of 3 teaches it too. The
+    others learn malignant against benign, by focal loss."""
+    draw = _deeppnp_sample if family == "deeppnp" else _sample
+    focal = FocalLoss(gamma=2.0, alpha=0.25 if family == "deeppnp" else None)
+    # Subsolid nodules are few; without this the texture is pulled towards solid.
+    chances = np.array(
+        [2.5 if family == RATER and cube.ratings["texture"] < 4 else 1.0 for cube in cubes]
+    )
+
+    def step_loss(step: int, rng: np.random.Generator) -> Tensor:
+        torch.manual_seed(int(rng.integers(2**31)))  # for dropout
+        drawn = [
+            cubes[index]
+            for index in rng.choice(len(cubes), recipe.batch, p=chances / chances.sum())
+        ]
+        samples = [draw(cube, recipe, rng) for cube in drawn]
+        with mixed_precision(best_device()):
+            outputs = network(*(as_batch(list(part)) for part in zip(*samples, strict=True)))
+        if family == RATER:
+            return _rating_loss(outputs, drawn)
+        return 10 * focal(outputs, as_batch(np.array([[cube.is_malignant] for cube in drawn])))
+
+    fit(network, step_loss, recipe, checkpoint, on_step)
+
+
+def _rating_loss(outputs: Tensor, cubes: list[Cube]) -> Tensor:
+    targets = as_batch(np.array([[cube.ratings[name] for name in OUTPUTS] for cube in cubes]))
+    weights = as_batch(np.array([RATING_WEIGHTS[name] for name in OUTPUTS])) * ~targets.isnan()
+    return (
+        (functional.smooth_l1_loss(outputs, targets.nan_to_num(), reduction="none") * weights)
+        .sum(1)
+        .mean()
+    )
+
+
+def _sample(cube: Cube, recipe: Recipe, rng: np.random.Generator) -> Sample:
+    spacing_mm = spacing_for(cube.extent_mm, recipe)
+    if not recipe.spacing_mm:  # only a zoomed patch may be scaled: malignancy depends on size
+        spacing_mm *= float(np.exp(rng.normal(0, 0.1)))
+    axes = random_axes(rng) if rng.random() < 0.8 else random_flips(rng)
+    center = cube.center_lps_mm + rng.normal(0, 0.8 * spacing_mm, 3)
+    grid = Grid.centered(center, recipe.patch_voxels, axes * spacing_mm)
+    # Readers draw more or less generously, and so will the outliner.
+    level = min(rng.choice([0.25, 0.5, 0.5, 0.5, 0.7]), cube.agreement.values.max())
+    mask = Volume(cube.agreement.values >= level, cube.hu.grid).resampled(grid, outside=0).values
+    hu = cube.hu.resampled(grid).values
+    if rng.random() < 0.25:  # contrast must not pass for calcium, which readers rate as benign
+        solid = np.clip((hu + 300) / 300, 0, 1)
+        hu = hu + rng.uniform(0, MAX_ENHANCEMENT_HU) * solid * ndimage.gaussian_filter(mask, 1.0)
+    return reacquire(hu, spacing_mm, rng) if rng.random() < 0.6 else hu, mask, spacing_mm
+
+
+def _deeppnp_sample(cube: Cube, recipe: Recipe, rng: np.random.Generator) -> Sample:
+    """DeepPNP's own augmentations. All but flips and blur happen 15% of the time."""
+
+    def sometimes(low: float, high: float, otherwise: float, size: int = 1) -> Array:
+        return rng.uniform(low, high, size) if rng.random() < 0.15 else np.full(size, otherwise)
+
+    spacing_mm = spacing_for(cube.extent_mm, recipe) * sometimes(0.95, 1.05, 1).item()
+    turn = Rotation.from_euler("xyz", sometimes(-30, 30, 0, 3), degrees=True).as_matrix()
+    axes = turn @ (AXIAL_AXES * rng.choice([-1, 1], 3))
+    grid = Grid.centered(
+        cube.center_lps_mm + sometimes(-1, 1, 0, 3), recipe.patch_voxels, axes * spacing_mm
+    )
+    windowed = (cube.hu.resampled(grid).values.clip(-1000, 400) + 1000) / 1400
+    if rng.random() < 0.15:
+        windowed += 0.1 * rng.standard_normal(grid.shape, np.float32)
+    if rng.random() < 0.1:
+        windowed = ndimage.gaussian_filter(windowed, rng.uniform(0.5, 1.5))
+    windowed = windowed * sometimes(0.7, 1.3, 1)
+    windowed = windowed.mean() + (windowed - windowed.mean()) * sometimes(0.65, 1.5, 1)
+    return 1400 * windowed - 1000, np.zeros(1), spacing_mm

@@ -1,0 +1,143 @@
+"""Choose the families that earn their place, stack them, and calibrate the result."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from LungCADLib.clinical import NoduleType
+from LungCADLib.evaluation.auc import delong_p
+from LungCADLib.evaluation.roc import operating_thresholds
+from LungCADLib.malignancy.calibration import Logistic
+from LungCADLib.malignancy.ensemble import Ensemble, TypeThresholds
+from LungCADLib.malignancy.families import RATER, TITLES
+from LungCADLib.malignancy.stacking import Stack, log_loss
+from LungCADLib.models import ENSEMBLE, read_card, save_card, version_of
+from LungCADLib.networks.rater import OUTPUTS
+from LungCADLib.scans.geometry import Array
+from LungCADLib.storage.codec import decode, encode
+from LungCADLib.training import cards, figures
+from LungCADLib.training.families import Families
+from LungCADLib.training.workshop import Workshop, counts_of
+
+MIN_SOLID_RECALL = 0.93
+
+
+def fit_ensemble(shop: Workshop, trained: Families) -> None:
+    """Everything here is fitted to outputs for patients whom a member did not train on."""
+    cubes = shop.cubes
+    decided = np.array([label is not None for label in trained.labels])
+    labels = np.array([bool(label) for label in trained.labels])[decided]
+    held_out = {name: trained.held_out_outputs(name) for name in TITLES if shop.holds(name)}
+    outputs = {name: values[:, 0] for name, values in held_out.items()}
+    long_axis_mm = np.array([one.long_axis_mm for one in trained.measured])
+    judge = _Judge(
+        {
+            name: one[decided]
+            for name, one in (outputs | {"diameter": np.log(long_axis_mm)}).items()
+        },
+        labels,
+        trained.folds[decided],
+    )
+    chosen = judge.select(list(outputs), shop.recipes.min_gain)
+
+    stack = Stack.fit({name: outputs[name][decided] for name in chosen}, labels)
+    log_odds = stack.log_odds(outputs)
+    has_outcomes = any(cube.outcome is not None for cube in cubes)
+    calibration = (
+        Logistic.fit(log_odds[decided], labels)
+        if has_outcomes
+        else Logistic.fit_to_screening(log_odds, long_axis_mm)
+    )
+    scores, texture = calibration(log_odds), held_out[RATER][:, OUTPUTS.index("texture")]
+    types = _type_thresholds(shop, texture)
+    basis = cards.basis(len(labels), int(labels.sum()), has_outcomes=has_outcomes)
+    ensemble = Ensemble(
+        stack, calibration, operating_thresholds(labels, scores[decided]), types, basis
+    )
+
+    patients = np.array([cube.patient for cube in cubes])
+    card = cards.describe(ENSEMBLE, shop.data.description, counts_of(cubes)) | {
+        "fitted_to": {
+            name: version_of(read_card(shop.output, name)["weights"])
+            for name in dict.fromkeys([RATER, *chosen])
+        },
+        "settings": encode(ensemble),
+        "out_of_fold": {
+            "ablation": judge.ablation(list(outputs), chosen, patients[decided]),
+            "type_recall": figures.type_recall(cubes, [types.type_of(one) for one in texture]),
+            "calibration_by_long_axis": figures.calibration(scores, long_axis_mm),
+            "diagnosed_patients": figures.diagnosed(cubes, scores),
+        },
+    }
+    save_card(shop.output, ENSEMBLE, card)
+
+
+class _Judge:
+    """Judges a set of families by stacking it in cross-validation, by patient."""
+
+    def __init__(self, outputs: dict[str, Array], labels: Array, folds: Array) -> None:
+        self._outputs, self._labels, self._folds = outputs, labels, folds
+
+    def select(self, candidates: list[str], min_gain: float) -> list[str]:
+        if not min_gain:
+            return candidates
+        chosen = [RATER]  # it is run in any case, for the type
+        while rest := [name for name in candidates if name not in chosen]:
+            best = min(rest, key=lambda name: self._loss([*chosen, name]))
+            if self._loss([*chosen, best]) > (1 - min_gain) * self._loss(chosen):
+                break
+            chosen.append(best)
+        return chosen
+
+    def ablation(self, candidates: list[str], chosen: list[str], patients: Array) -> dict[str, Any]:
+        sets = [
+            ["diameter"],
+            *([name] for name in candidates),
+            *([RATER, name] for name in candidates if name != RATER),
+            chosen,
+            candidates,
+        ]
+        return {
+            " + ".join(names): figures.area(self._labels, self._stacked(names), patients)
+            | {
+                "log_loss": figures.short(self._loss(names)),
+                "delong_p_against_diameter": delong_p(
+                    self._labels, self._stacked(names), self._stacked(["diameter"])
+                ),
+            }
+            for names in sets
+        }
+
+    def _loss(self, names: list[str]) -> float:
+        return log_loss(self._stacked(names), self._labels)
+
+    def _stacked(self, names: list[str]) -> Array:
+        log_odds = np.zeros(len(self._labels))
+        for fold in np.unique(self._folds):
+            own = self._folds == fold
+            fitting = ~own if len(set(self._labels[~own])) == 2 else np.ones_like(own)
+            stack = Stack.fit(
+                {name: self._outputs[name][fitting] for name in names}, self._labels[fitting]
+            )
+            log_odds[own] = stack.log_odds({name: self._outputs[name][own] for name in names})
+        return log_odds
+
+
+def _type_thresholds(shop: Workshop, texture: Array) -> TypeThresholds:
+    """A regression shrinks rare ratings towards solid, so its thresholds are not the readers'."""
+    truth = np.array([cube.type for cube in shop.cubes])
+    if not all(kind in truth for kind in NoduleType):
+        return (
+            decode(Ensemble, read_card(shop.base, ENSEMBLE)["settings"]).types
+            if shop.base
+            else TypeThresholds()
+        )
+
+    def merit(thresholds: TypeThresholds) -> tuple[bool, float]:
+        agrees = truth == np.array([thresholds.type_of(one) for one in texture])
+        recalls = {kind: agrees[truth == kind].mean() for kind in NoduleType}
+        return recalls[NoduleType.SOLID] >= MIN_SOLID_RECALL, float(np.prod(list(recalls.values())))
+
+    grid = itertools.product(np.arange(20, 31) / 10, np.arange(35, 46) / 10)
+    return max((TypeThresholds(float(low), float(high)) for low, high in grid), key=merit)

@@ -1,0 +1,135 @@
+"""What a site's manifest, LUNA table or corrected results say about its scans."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from LungCADLib.clinical import NoduleType
+from LungCADLib.errors import LungCADError
+from LungCADLib.evaluation.case_table import yes_or_no
+from LungCADLib.evaluation.mark_sources import CENTER, confirmed_nodules
+from LungCADLib.findings import Findings, Nodule, Origin, Status
+from LungCADLib.scans.geometry import Point, as_point
+from LungCADLib.scans.image_files import SUFFIXES
+from LungCADLib.storage.results import FINDINGS_FILE, load
+from LungCADLib.tables import Name, Table, read_table
+
+SCAN = ("path", "scan", "seriesuid", "SeriesInstanceUID")
+PATIENT = ("patient_id", "patient")
+OUTCOME = ("outcome", "label")
+
+
+@dataclass
+class Mark:
+    """A nodule, given by exactly one of a point, a mask file and a corrected finding."""
+
+    point: Point | None = None
+    mask_file: Path | None = None
+    nodule: Nodule | None = None
+    outcome: bool | None = None
+
+    @property
+    def type(self) -> NoduleType | None:
+        return self.nodule.reader.type if self.nodule else None
+
+
+@dataclass
+class Listed:
+    """One scan. With `findings`, `path` is its results folder. `patient` may be empty."""
+
+    path: Path
+    patient: str
+    is_complete: bool
+    marks: list[Mark] = field(default_factory=list)
+    findings: Findings | None = None
+    outcome: bool | None = None
+
+    @property
+    def has_cancer(self) -> bool | None:
+        outcomes = {self.outcome, *(mark.outcome for mark in self.marks)} - {None}
+        return any(outcomes) if outcomes else None
+
+
+def list_scans(data: Path, scans_folder: Path | None) -> list[Listed]:
+    if data.is_dir():
+        listed = [_from_results(file.parent) for file in sorted(data.rglob(FINDINGS_FILE))]
+    else:
+        listed = _from_table(read_table(data, [SCAN]), data.parent, scans_folder)
+    if not listed:
+        raise LungCADError(f"{data} holds no scans to train on; see docs/training.md.")
+    return listed
+
+
+def _from_results(folder: Path) -> Listed:
+    findings = load(folder)
+    marks = [
+        Mark(
+            nodule=one,
+            outcome=False if one.reader.benign_feature or one.reader.proven_benign else None,
+        )
+        for one in confirmed_nodules(findings, folder)
+    ]
+    is_complete = findings.status is Status.COMPLETE and not any(
+        one.origin is Origin.LISTED for one in findings.nodules
+    )
+    return Listed(folder, findings.source.patient.id, is_complete, marks, findings)
+
+
+def _from_table(table: Table, folder: Path, scans_folder: Path | None) -> list[Listed]:
+    def optional(column: Name) -> list[str]:
+        return table.text(column) if table.has(column) else [""] * len(table.rows)
+
+    points = np.full((len(table.rows), 3), np.nan)
+    if all(map(table.has, CENTER)):
+        points = np.column_stack([table.numbers(axis, may_be_empty=True) for axis in CENTER])
+    outcomes, complete = (yes_or_no(table, column) for column in (OUTCOME, "complete"))
+    is_luna16 = table.has("seriesuid") and table.has("diameter_mm")  # it marks every nodule
+    by_name = _scans_by_name(scans_folder) if scans_folder else None
+    listed: dict[Path, Listed] = {}
+    columns = zip(
+        table.text(SCAN), optional(PATIENT), optional("outline"), optional("id"), strict=True
+    )
+    for row, (name, patient, mask_file, nodule_id) in enumerate(columns):
+        if by_name is not None and name not in by_name:
+            continue  # a site seldom holds every scan of a challenge
+        path = by_name[name] if by_name else folder / name
+        if not (name and path.exists()):
+            raise table.fault(
+                row,
+                SCAN,
+                f"names {name or 'nothing'}, which is missing (for a LUNA table, give --scans)",
+            )
+        if path not in listed:
+            is_results = (path / FINDINGS_FILE).exists()
+            listed[path] = _from_results(path) if is_results else Listed(path, "", is_luna16)
+        scan = listed[path]
+        scan.patient = patient or scan.patient
+        scan.is_complete = scan.is_complete if complete[row] is None else bool(complete[row])
+        if nodule_id:
+            mark = next(
+                (one for one in scan.marks if one.nodule and str(one.nodule.id) == nodule_id), None
+            )
+            if mark is None:
+                raise table.fault(
+                    row, "id", f"names nodule {nodule_id}, which {name} does not report"
+                )
+            mark.outcome = outcomes[row]
+        elif mask_file:
+            scan.marks.append(Mark(mask_file=folder / mask_file, outcome=outcomes[row]))
+        elif np.isfinite(points[row]).all():
+            scan.marks.append(Mark(as_point(points[row]), outcome=outcomes[row]))
+        elif np.isfinite(points[row]).any():
+            raise table.fault(row, CENTER[int(np.isnan(points[row]).argmax())], "needs a number")
+        else:
+            scan.outcome = outcomes[row]
+    return list(listed.values())
+
+
+def _scans_by_name(folder: Path) -> dict[str, Path]:
+    found = {}
+    for path in sorted(folder.rglob("*")):
+        suffix = next((one for one in (*SUFFIXES, ".zip") if path.name.lower().endswith(one)), "")
+        if suffix or path.is_dir():
+            found[path.name[: len(path.name) - len(suffix)]] = path
+    return found

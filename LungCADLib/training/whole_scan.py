@@ -1,0 +1,138 @@
+"""Train the networks that see a whole scan: the full-CT model and the lung segmenter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.losses import DiceLoss, FocalLoss
+from torch import Tensor, nn
+from torch.nn import functional
+
+from LungCADLib.anatomy import Lungs
+from LungCADLib.detection.lungs import whole_scan_grid
+from LungCADLib.findings import ScanEvidence
+from LungCADLib.malignancy.calibration import Logistic
+from LungCADLib.malignancy.stacking import Stack
+from LungCADLib.malignancy.whole_scan import lungs_grid
+from LungCADLib.models import Card
+from LungCADLib.networks.runtime import best_device, mixed_precision
+from LungCADLib.networks.whole_scan import ScanAttention
+from LungCADLib.recipe import Recipe
+from LungCADLib.scans.geometry import Array, Volume
+from LungCADLib.scans.scan import AIR_HU
+from LungCADLib.storage.codec import encode
+from LungCADLib.training.loop import OnStep, as_batch, fit
+
+MAX_SHIFT_SHARE = 0.06
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A scan as a network sees it; `target` marks its cancers, or its lungs."""
+
+    hu: Array
+    target: Array
+    has_cancer: bool = False
+
+    @classmethod
+    def for_full_ct(
+        cls, hu: Volume, lungs: Lungs, cancers: Array, has_cancer: bool, recipe: Recipe
+    ) -> "Example":
+        """`cancers` holds rows (x, y, z, diameter)."""
+        grid = lungs_grid(lungs, recipe)
+        target = np.zeros(grid.shape, bool)
+        for cancer in cancers:
+            target[grid.nearest_index(cancer[:3])] = True
+        return cls(hu.resampled(grid, outside=AIR_HU).values.astype(np.int16), target, has_cancer)
+
+    @classmethod
+    def for_lungs(cls, hu: Volume, lungs: Lungs, recipe: Recipe) -> "Example":
+        grid = whole_scan_grid(hu.grid, recipe.patch_voxels)
+        return cls(
+            hu.resampled(grid).values.astype(np.int16),
+            lungs.mask.resampled(grid, outside=0).values >= 0.5,
+        )
+
+
+def train_full_ct(
+    network: nn.Module,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    checkpoint: Path,
+    on_step: OnStep,
+) -> None:
+    """Focal loss on the outcome, and a loss on the attention that misses a marked cancer."""
+    assert isinstance(network, ScanAttention)
+    outcomes = np.array([example.has_cancer for example in examples])
+    chances = np.where(outcomes, 0.5 / outcomes.sum(), 0.5 / (~outcomes).sum())
+
+    def step_loss(step: int, rng: np.random.Generator) -> Tensor:
+        torch.manual_seed(int(rng.integers(2**31)))
+        drawn = rng.choice(len(examples), recipe.batch, p=chances)
+        hu, cancers = _augmented([examples[index] for index in drawn], rng)
+        with mixed_precision(best_device()):
+            logits, log_attention = network.attend(hu)
+        cells = functional.adaptive_max_pool3d(cancers, list(log_attention.shape[1:]))
+        misplaced = -(cells * log_attention).sum() / cells.sum().clamp(min=1)
+        return (
+            FocalLoss(gamma=2.0)(logits[:, None], as_batch(outcomes[drawn, None])) + 0.1 * misplaced
+        )
+
+    fit(network, step_loss, recipe, checkpoint, on_step)
+
+
+def train_lungs(
+    network: nn.Module,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    checkpoint: Path,
+    on_step: OnStep,
+) -> None:
+    def step_loss(step: int, rng: np.random.Generator) -> Tensor:
+        hu, lungs = _augmented(
+            [examples[index] for index in rng.choice(len(examples), recipe.batch)], rng
+        )
+        with mixed_precision(best_device()):
+            logits = network(hu)
+        return DiceLoss(sigmoid=True)(logits[:, None], lungs[:, None])
+
+    fit(network, step_loss, recipe, checkpoint, on_step)
+
+
+def fit_scan_stack(full_ct_outputs: Array, highest_nodule_scores: Array, outcomes: Array) -> Card:
+    """The settings of `ScanEvidence`, from held-out outputs."""
+    outputs = {
+        "full-ct": full_ct_outputs,
+        "nodule": ScanEvidence.nodule_log_odds(highest_nodule_scores),
+    }
+    stack = Stack.fit(outputs, outcomes)
+    calibration = Logistic.fit(stack.log_odds(outputs), outcomes)
+    slopes = {
+        name: calibration.slope * stack.weights[name] * stack.scales[name].slope for name in outputs
+    }
+    intercept = calibration.log_odds(stack.log_odds(dict.fromkeys(outputs, 0.0)))
+    return encode(
+        {
+            "output_slope": slopes["full-ct"],
+            "nodule_slope": slopes["nodule"],
+            "intercept": intercept,
+            "weights": stack.weights,
+        }
+    )
+
+
+def _augmented(examples: list[Example], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    pairs = []
+    for example in examples:
+        reach = max(1, round(MAX_SHIFT_SHARE * len(example.hu)))
+        shift, flip = (
+            rng.integers(-reach, reach + 1, 3).tolist(),
+            (2,) if rng.random() < 0.5 else (),
+        )
+        pairs.append(
+            [np.flip(np.roll(one, shift, (0, 1, 2)), flip) for one in (example.hu, example.target)]
+        )
+    hu, targets = (as_batch(list(part)) for part in zip(*pairs, strict=True))
+    return hu + as_batch(rng.normal(0, 20, (len(hu), 1, 1, 1))), targets

@@ -1,0 +1,169 @@
+"""Grids, outlines, axes and boxes, as properties."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from LungCADLib import editing
+from LungCADLib.detection.boxes import Candidate, cluster_boxes
+from LungCADLib.findings import Nodule
+from LungCADLib.malignancy.morphomics import morphomic_features
+from LungCADLib.measuring.axes import measure_axes
+from LungCADLib.measuring.measurement import measure
+from LungCADLib.measuring.outline import FULL, Outline
+from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume
+
+rngs = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def points_of(grid):
+    return grid.to_lps(np.moveaxis(np.indices(grid.shape), 0, -1))
+
+
+def random_grid(rng):
+    steps = (
+        Rotation.random(random_state=rng).as_matrix()
+        * rng.uniform(0.5, 2.5, 3)
+        * rng.choice([-1, 1], 3)
+    )
+    return Grid.centered(rng.uniform(-200, 200, 3), rng.integers(6, 14, 3), steps)
+
+
+def ellipsoid(radii_mm, turn_degrees=0.0, center=(0, 0, 0), spacing_mm=0.6):
+    """A field that is positive inside."""
+    grid = Grid.centered(
+        (0, 0, 0),
+        int(2 * (max(radii_mm) + np.abs(center).max()) / spacing_mm) + 8,
+        AXIAL_AXES * spacing_mm,
+    )
+    turned = (points_of(grid) - center) @ Rotation.from_euler(
+        "z", turn_degrees, degrees=True
+    ).as_matrix()
+    return Volume((1 - np.linalg.norm(turned / radii_mm, axis=-1)).astype(np.float32), grid)
+
+
+def scan_grid(rng):
+    return Grid.centered(
+        rng.uniform(-2, 2, 3), 90, AXIAL_AXES * [rng.uniform(0.6, 3), *[rng.uniform(0.55, 0.9)] * 2]
+    )
+
+
+def blank(grid):
+    return Volume(np.zeros(grid.shape, np.int16), grid)
+
+
+@given(rngs)
+def test_resampling_reproduces_a_linear_ramp_on_any_grids(rng):
+    source, slope = random_grid(rng), rng.normal(size=3)
+    target = Grid.centered(source.center_lps_mm, 3, random_grid(rng).steps_mm / 4)
+    resampled = Volume(points_of(source) @ slope, source).resampled(target)
+    np.testing.assert_allclose(resampled.values, points_of(target) @ slope, atol=1e-3)
+
+
+@given(rngs)
+def test_turning_a_volume_leaves_each_voxel_where_it_was(rng):
+    grid = random_grid(rng)
+    turned = Volume(points_of(grid) @ [1, 10, 100], grid).turned_towards(AXIAL_AXES)
+    np.testing.assert_allclose(turned.values, points_of(turned.grid) @ [1, 10, 100])
+    assert turned.turned_towards(grid.steps_mm).grid == grid
+
+
+@given(rngs)
+def test_axes_and_volume_of_an_ellipsoid_are_finer_than_a_voxel(rng):
+    short, long = np.sort(rng.uniform(2, 12, 2))
+    radii = np.array([long, short, rng.uniform(2, 12)])
+    field, grid = ellipsoid(radii, rng.uniform(0, 180), rng.uniform(-1, 1, 3)), scan_grid(rng)
+    measured = measure(Outline.from_field(field, grid), blank(grid), field)
+
+    assert (measured.long_axis_mm, measured.short_axis_mm) == pytest.approx(
+        (2 * long, 2 * short), rel=0.015, abs=0.12
+    )
+    assert measured.volume_mm3 == pytest.approx(4 / 3 * np.pi * radii.prod(), rel=0.05)
+    first, second = (
+        np.subtract(one.end_lps_mm, one.start_lps_mm)
+        for one in (measured.long_axis, measured.short_axis)
+    )
+    assert (first @ second, first[2], second[2]) == pytest.approx((0, 0, 0), abs=1e-6)
+
+
+def test_axes_are_axial_and_on_the_largest_component():
+    tall = ellipsoid(np.array([4, 3, 14.0]))
+    speck = 1 - np.linalg.norm(points_of(tall.grid) - (11, 0, 0), axis=-1) / 1.5
+    long_axis, short_axis = measure_axes(Volume(np.maximum(tall.values, speck), tall.grid))
+    assert (long_axis.length_mm, short_axis.length_mm) == pytest.approx((8, 6), abs=0.15)
+
+
+def test_the_short_axis_of_a_crescent_is_lengthened_to_meet_the_long_one():
+    grid = Grid.centered((0, 0, 0), (9, 80, 80), AXIAL_AXES * 0.4)
+    points = points_of(grid)
+    band = np.minimum(
+        1.5 - np.abs(np.linalg.norm(points[..., :2], axis=-1) - 10), points[..., 1] - 3
+    )
+    long_axis, short_axis = measure_axes(
+        Volume(np.minimum(band, 1.2 - np.abs(points[..., 2])), grid)
+    )
+    assert long_axis.length_mm == pytest.approx(2 * np.sqrt(11.5**2 - 3**2), abs=0.4)
+    assert short_axis.length_mm == pytest.approx(11.5 - 3, abs=0.4)
+
+
+@given(rngs)
+def test_any_painted_mask_is_kept_exactly_and_can_be_measured(rng):
+    grid = scan_grid(rng)
+    outline = Outline.from_field(ellipsoid(rng.uniform(1, 5, 3)), grid)
+    around = outline.grid.padded(2)
+    painted = outline.mask.placed_on(around) ^ (rng.random(around.shape) < rng.choice([0.002, 0.3]))
+    if edited := outline.repainted(Volume(painted, around)):
+        assert np.array_equal(edited.mask.placed_on(around), painted)
+        measured = measure(edited, blank(grid))
+        assert 0 < measured.short_axis_mm <= measured.long_axis_mm + 0.1
+
+
+@given(rngs)
+def test_one_painted_voxel_hardly_changes_the_volume(rng):
+    outline = Outline.from_field(ellipsoid(rng.uniform(3, 6, 3)), scan_grid(rng))
+    painted = outline.mask.values.copy()
+    painted[tuple(rng.choice(np.argwhere(painted)))] = False
+    change_mm3 = outline.repainted(Volume(painted, outline.grid)).volume_mm3 - outline.volume_mm3
+    assert abs(change_mm3) < 7 * outline.grid.voxel_volume_mm3
+
+
+def test_a_two_voxel_mask_is_too_small_to_measure():
+    grid = scan_grid(np.random.default_rng(0))
+    outline = Outline(np.full((1, 1, 2), FULL, np.uint8), grid.cropped(np.s_[5:6, 5:6, 5:7]))
+    assert measure(outline, blank(grid)).too_small_to_measure
+
+
+@given(rngs)
+def test_two_touching_balls_are_split_at_their_waist(rng):
+    grid, direction = scan_grid(rng), Rotation.random(random_state=rng).apply([1, 0, 0])
+    large, small = (
+        Outline.from_field(ellipsoid(np.full(3, radius), center=at * direction), grid)
+        for radius, at in ((7, -4), (5, 7))
+    )
+    kept, new = editing.split(
+        Nodule(measure(large.union(small), blank(grid)), 1.0, id=3), blank(grid)
+    )
+    assert kept.id == 3
+    assert (kept.whole.volume_mm3, new.whole.volume_mm3) == pytest.approx(
+        (large.volume_mm3, small.volume_mm3), rel=0.12
+    )
+
+
+def test_box_clustering_averages_views_and_counts_a_miss_as_zero():
+    def box(x, score):
+        return Candidate((x, 0, 0), (10, 10, 10), score)
+
+    both, alone = cluster_boxes([[box(0, 0.9), box(0.5, 0.3), box(50, 0.8)], [box(1, 0.7)]])
+    assert (both.score, alone.score) == pytest.approx((0.8, 0.4))
+    assert 0.2 < both.center_lps_mm[0] < 0.5
+
+
+def test_curvature_features_tell_a_ball_from_a_rod():
+    ball, rod = (ellipsoid(np.array(radii), spacing_mm=1) for radii in ([9.0, 9, 9], [3.0, 3, 30]))
+    ball, rod = (morphomic_features(Volume(one.values > 0, one.grid)) for one in (ball, rod))
+    assert len(ball) == 11
+    assert ball["morphomics_cap"] + ball["morphomics_dome"] > 0.9
+    assert ball["morphomics_curvedness"] == pytest.approx(1, abs=0.15)
+    assert rod["morphomics_ridge"] > 0.5
