@@ -30,7 +30,7 @@ _HOMES = {
     "train": "jobs.training",
     "load": "storage.results",
 }
-__all__ = ["LungCADError", *_HOMES]  # noqa: PLE0604
+__all__ = ["LungCADError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,12 @@
 """The lungs of a scan, and which lobe a point is likely to lie in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
 
-from LungCADLib.scans.geometry import Array, Grid, Point, Volume, bounding_region
+from LungCADLib.scans.geometry import Array, Grid, Point, Volume, as_point, bounding_region
 
 RIGHT, LEFT = 1, 2
 
@@ -64,9 +64,7 @@ class Lungs:
 
     def lobe_at(self, point_lps_mm: Point) -> Lobe:
         """Estimate a lobe from the point's place within the nearest lung."""
-        voxels, labels = self._occupied
-        offsets = voxels - self.labels.grid.to_kji(point_lps_mm).astype(np.float32)
-        label = labels[np.einsum("ij,ij->i", offsets, offsets).argmin()]
+        label = self._nearest_label(point_lps_mm)
         low, high = self.bounds_lps_mm(label)
         _, depth, height = (point_lps_mm - low) / np.maximum(high - low, 1)
         is_lower = depth > np.interp(height, OBLIQUE_FISSURE_HEIGHTS, OBLIQUE_FISSURE_DEPTHS)
@@ -75,6 +73,20 @@ class Lungs:
         if is_lower:
             return Lobe.RIGHT_LOWER
         return Lobe.RIGHT_MIDDLE if height < HORIZONTAL_FISSURE_HEIGHT else Lobe.RIGHT_UPPER
+
+    def including(self, lesion: Volume) -> "Lungs":
+        """With the mask of a lesion that is too large to have been closed over."""
+        grid = self.labels.grid
+        labels = self.labels.values.copy()
+        region = grid.region_around(lesion.grid)
+        inside = lesion.resampled(grid.cropped(region), outside=0).values >= 0.5
+        labels[region][inside] = self._nearest_label(as_point(lesion.grid.center_lps_mm))
+        return replace(self, labels=Volume(labels, grid))
+
+    def _nearest_label(self, point_lps_mm: Point) -> int:
+        voxels, labels = self._occupied
+        offsets = voxels - self.labels.grid.to_kji(point_lps_mm).astype(np.float32)
+        return int(labels[np.einsum("ij,ij->i", offsets, offsets).argmin()])
 
     @cached_property
     def _occupied(self) -> tuple[Array, Array]:

@@ -26,7 +26,8 @@ def with_outline(nodule: Nodule, whole: Measurement, hu: Volume) -> Nodule:
         kept = Outline.trimmed(
             np.minimum(drawn.values, whole.outline.placed_on(drawn.grid)), drawn.grid
         )
-        core = nodule.core if kept == drawn else kept and measure(kept, hu)
+        if kept is not None:
+            core = nodule.core if kept == drawn else measure(kept, hu)
     return replace(
         _edited(nodule),
         whole=whole,

@@ -14,7 +14,7 @@ from LungCADLib.anatomy import Lobe, Lungs
 from LungCADLib.clinical import Context, NoduleType, ReaderInput
 from LungCADLib.followup.mapping import Mapping
 from LungCADLib.measuring.measurement import Measurement, solid_core
-from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Point, Volume
+from LungCADLib.scans.geometry import Array, Grid, Point, Volume
 from LungCADLib.scans.scan import Scan, Source
 
 MIN_NODULE_MM = 3.0
@@ -296,7 +296,7 @@ class Findings:
     @cached_property
     def grid(self) -> Grid:
         """The scan's upright grid, of which every outline's is a crop."""
-        return self.source.grid.turned_towards(AXIAL_AXES)
+        return self.source.grid.upright()
 
     def is_of(self, scan: Scan) -> bool:
         return self.pixel_hash == scan.pixel_hash and self.grid.matches(

@@ -19,6 +19,7 @@ from LungCADLib.networks.classifiers import DeepPnp, DenseNet39, SliceNet
 from LungCADLib.networks.rater import Rater
 from LungCADLib.networks.runtime import Predictor, best_device
 from LungCADLib.networks.unet import RetinaUNet, UNet
+from LungCADLib.networks.verifier import Verifier
 from LungCADLib.networks.whole_scan import LungSegmenter, ScanAttention
 from LungCADLib.recipe import Recipe
 from LungCADLib.storage.atomic import write_atomically
@@ -29,6 +30,7 @@ CARD_FORMAT = 1
 ENSEMBLE = "ensemble"
 NETWORKS: dict[str, Callable[[list[int]], nn.Module]] = {
     "detector": RetinaUNet,
+    "verifier": Verifier,
     "outliner": UNet,
     "rater": Rater,
     "densenet": DenseNet39,

@@ -52,6 +52,9 @@ def analyze_scan(
         nodules[index] = _scored(nodule, scan, lungs, models)
         on_scored((index + 1) / len(nodules))
 
+    for nodule in nodules:
+        if lungs and nodule.is_mass and nodule.detection_score >= models.min_score:
+            lungs = lungs.including(nodule.whole.outline.mask)
     evidence = scan_evidence(scan.hu, lungs, models.full_ct) if lungs and models.full_ct else None
     findings = replace(
         blank_findings(scan, lungs, models),

@@ -18,6 +18,8 @@ from LungCADLib.scans.geometry import Array
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_TABLE_BYTES = 2**30
+MAY_BE_GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+HAS_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))")
 EMPTY_CELLS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-"})
 
 
@@ -96,21 +98,18 @@ class Table:
             f"{self.name}, line {self.lines[row]}: column '{_usual(column)}' {problem}."
         )
 
-    def _typed_numbers(self, column: Name, cells: list[str]) -> Array:
-        with_comma = [row for row, cell in enumerate(cells) if "," in cell]
-        # "1,234" is a thousand in one country and about one in another, unless a neighbour tells.
-        if with_comma and all(
-            re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cells[row]) for row in with_comma
+    def _check_commas(self, column: Name, cells: list[str]) -> None:
+        """1,234 is a thousand in one country and about one in another, unless another cell tells."""
+        row = next((row for row, cell in enumerate(cells) if MAY_BE_GROUPED.fullmatch(cell)), None)
+        if row is not None and not any(
+            HAS_DECIMAL_COMMA.fullmatch(cell) for line in self.rows for cell in line
         ):
-            if not any(
-                re.fullmatch(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))", cell)
-                for row in self.rows
-                for cell in row
-            ):
-                problem = (
-                    f"has '{cells[with_comma[0]]}': write it with a decimal point and no grouping"
-                )
-                raise self.fault(with_comma[0], column, problem)
+            raise self.fault(
+                row, column, f"has '{cells[row]}': write it with a decimal point and no grouping"
+            )
+
+    def _typed_numbers(self, column: Name, cells: list[str]) -> Array:
+        self._check_commas(column, cells)
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell.lower() not in EMPTY_CELLS:

@@ -116,7 +116,8 @@ def size_text(measured: Measurement) -> str:
     if measured.too_small_to_measure:
         return "too small to measure"
     return (
-        f"{millimetres(measured.long_axis_mm)} \N{MULTIPLICATION SIGN} {millimetres(measured.short_axis_mm)} mm, "
+        f"{millimetres(measured.long_axis_mm)} \N{MULTIPLICATION SIGN} "
+        f"{millimetres(measured.short_axis_mm)} mm, "
         f"mean {measured.reported_mean_mm} mm, {rounded(measured.volume_mm3)} mm³"
     )
 

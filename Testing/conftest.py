@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 import LungCADLib
 from LungCADLib.models import Models
@@ -11,7 +11,15 @@ from LungCADLib.scans.reading import read_scan
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    report_multiple_bugs=False,
+    phases=[Phase.generate],
+)
 settings.load_profile("seeded")
 
 
@@ -82,3 +90,24 @@ def reading(reader, scan, results):
     reader.load(scan.hu)
     reader.click("open", results)
     return reader
+
+
+@pytest.fixture(scope="session")
+def exams(shared, scan, findings, true_nodules, models, tmp_path_factory):
+    """Three simulated exams of one patient, as DICOM with results. See `support.exams`."""
+    from support.exams import simulate_exams
+
+    return simulate_exams(
+        shared, scan, findings, true_nodules, models, tmp_path_factory.mktemp("exams")
+    )
+
+
+@pytest.fixture(scope="session")
+def compared(exams, models, tmp_path_factory):
+    """The results folder of the last exam, compared with the other two."""
+    folder = tmp_path_factory.mktemp("compared")
+    context = LungCADLib.Context("follow-up", prior_category="4A")
+    LungCADLib.compare(
+        [exams.results[index] for index in (1, 2, 0)], folder, context=context, models=models
+    )
+    return folder

@@ -100,4 +100,4 @@ def context(command: Callable[..., None]) -> Callable[..., None]:
 
     return functools.reduce(
         lambda wrapped, option: option(wrapped), reversed(_CONTEXT_OPTIONS), with_context
-    )  # type: ignore[return-value]
+    )

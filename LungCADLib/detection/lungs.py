@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from LungCADLib.models import Model
 
 SPACING_MM = 3.0
-AERATED_BELOW_HU = -350  # high enough to keep ground glass and most fibrosis
+AERATED_BELOW_HU = -350
+DENSE_LUNG_BELOW_HU = -250  # right beside aerated lung, this is fibrosis or ground glass
 # A ball of this radius cannot enter the dent that a nodule or mass of up to 40 mm leaves.
 CLOSING_RADIUS_MM = 20.0
 MIN_LUNG_ML = 100.0
@@ -114,18 +115,27 @@ def _lung_like(smooth_hu: Array, enclosed: Array, grid: Grid) -> Array:
         return np.bincount(labels[selected & (labels > 0)], minlength=count + 1)
 
     interior = ndimage.binary_erosion(labels > 0, iterations=2)
-    has_tissue = count_by_label(interior & (smooth_hu > -960)) > 0.15 * count_by_label(interior)
-    voxels = count_by_label(air) * has_tissue
-    is_lung = voxels * grid.voxel_volume_mm3 >= 1000 * MIN_LUNG_ML
+    tissue_share = count_by_label(interior & (smooth_hu > -950)) / np.maximum(
+        count_by_label(interior), 1
+    )
+    is_open = count_by_label(ndimage.binary_dilation(air & ~enclosed)) > 0
+    voxels = count_by_label(air)
+    volume_ml = voxels * grid.voxel_volume_mm3 / 1000
+    # Emphysema can leave a lung almost empty, but nothing else in the body holds a litre of air.
+    is_lung = (volume_ml >= MIN_LUNG_ML) & np.where(
+        volume_ml >= 1000, ~is_open | (tissue_share > 0.02), tissue_share > 0.15
+    )
     if not is_lung.any():
         return is_lung[labels]
     # A space much smaller than the main one must also be shut in, and lie at the same level.
-    is_open = count_by_label(ndimage.binary_dilation(air & ~enclosed)) > 0
+    main = (voxels * is_lung).argmax()
+    main_k = np.nonzero(labels == main)[0]
     level = np.zeros_like(air)
-    main_k = np.nonzero(labels == voxels.argmax())[0]
-    level[int(np.percentile(main_k, 20)) : main_k.max() + 1] = True
-    is_beside = count_by_label(level) > 0.2 * voxels
-    return (is_lung & is_beside & (~is_open | (voxels > 0.25 * voxels.max())))[labels]
+    level[int(np.percentile(main_k, 20)) : int(np.percentile(main_k, 98)) + 1] = True
+    is_lung &= (count_by_label(level) > 0.2 * voxels) & (~is_open | (voxels > 0.25 * voxels[main]))
+    return ndimage.binary_dilation(
+        is_lung[labels], iterations=2, mask=smooth_hu < DENSE_LUNG_BELOW_HU
+    )
 
 
 def _without_trachea(air: Array, midline_i: float) -> Array:

@@ -47,7 +47,9 @@ class Froc:
         normal = np.flatnonzero(self._lesion_counts == 0)
         if not normal.size:
             return None
-        strongest = [self._scans[index].false_scores.max(initial=MISSED) for index in normal]
+        strongest = [
+            self._scans[index].false_scores.max(initial=MISSED) for index in normal.tolist()
+        ]
         scores = np.concatenate([self.lesion_scores, strongest])
         scans = np.concatenate(
             [np.repeat(np.arange(len(self._scans)), self._lesion_counts), normal]

@@ -11,7 +11,7 @@ from LungCADLib.evaluation.matching import UNSIZED_MARK_MM, Marks
 from LungCADLib.findings import Findings, Nodule, Origin, Review, Status
 from LungCADLib.scans.geometry import Array
 from LungCADLib.storage.results import FINDINGS_FILE, load
-from LungCADLib.tables import Table, read_table
+from LungCADLib.tables import Name, Table, read_table
 
 SCAN = ("seriesuid", "scan")
 CENTER = (("coordX", "x"), ("coordY", "y"), ("coordZ", "z"))
@@ -69,12 +69,11 @@ def _from_table(path: Path, needs: tuple[str, ...] | None) -> Side:
     diameters, scores, volumes, *box = (
         _optional(table, name) for name in (DIAMETER, SCORE, "volume_mm3", *BOX)
     )
-    required = dict(zip(CENTER, centers.T, strict=True)) | {
-        DIAMETER: np.where(diameters > 0, 1, np.nan),
-        SCORE: scores,
-    }
-    for column in (*CENTER, *filter(None, [needs])):
-        if (lacking := is_mark & np.isnan(required[column])).any():
+    required: dict[Name, Array] = dict(zip(CENTER, centers.T, strict=True))
+    if needs:
+        required[needs] = scores if needs == SCORE else np.where(diameters > 0, 1, np.nan)
+    for column, values in required.items():
+        if (lacking := is_mark & np.isnan(values)).any():
             raise table.fault(
                 int(lacking.argmax()), column, "needs a number" + " above 0" * (column == DIAMETER)
             )
@@ -87,7 +86,7 @@ def _from_table(path: Path, needs: tuple[str, ...] | None) -> Side:
     for row in np.flatnonzero(is_mark).tolist():
         rows_of[scans[row]].append(row)
     marks = {
-        scan: Marks(*(part[rows] for part in (centers, diameters, scores, bounds, volumes)))
+        scan: Marks(centers[rows], diameters[rows], scores[rows], bounds[rows], volumes[rows])
         for scan, rows in rows_of.items()
     }
     patients = (
@@ -96,7 +95,7 @@ def _from_table(path: Path, needs: tuple[str, ...] | None) -> Side:
     return Side(marks, False, patients)
 
 
-def _optional(table: Table, column: str | tuple[str, ...]) -> Array:
+def _optional(table: Table, column: Name) -> Array:
     return (
         table.numbers(column, may_be_empty=True)
         if table.has(column)

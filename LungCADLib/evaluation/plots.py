@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from sklearn.metrics import roc_curve
 
 from LungCADLib.evaluation.agreement import bland_altman
@@ -17,7 +18,7 @@ from LungCADLib.evaluation.roc import Cases
 from LungCADLib.scans.geometry import Array
 
 STYLE: Any = {
-    "axes.prop_cycle": matplotlib.cycler(
+    "axes.prop_cycle": cycler(
         color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
     ),
     "axes.spines.top": False,

@@ -69,7 +69,7 @@ def with_prior(findings: Findings, earlier: Findings, *, same_patient: bool = Fa
     # Another analysis of that scan numbers its nodules anew, so only the registration still holds.
     links = tuple(link for link in findings.links if link.prior_key != added.key)
     return replace(findings, links=links).replacing_prior(
-        replace(added, mapping=known and known.mapping)
+        replace(added, mapping=known.mapping if known else None)
     )
 
 

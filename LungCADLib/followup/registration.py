@@ -123,7 +123,7 @@ def _demons(target: Volume, source: Volume, on_done: Callable[[float], None]) ->
         demons.SetNumberOfIterations(iterations)
         demons.SetStandardDeviations(smoothing)
         demons.SetMaximumRMSError(0)
-        start = (
+        start: list[sitk.Image] = (
             []
             if field is None
             else [sitk.Resample(field, fixed, useNearestNeighborExtrapolator=True)]

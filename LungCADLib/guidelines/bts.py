@@ -94,11 +94,9 @@ def _followed(lesion: Lesion) -> Verdict:
         if vdt_days <= 600:
             return Verdict("Biopsy or surveillance", rule, "Consider biopsy, or CT yearly.", 4)
         return Verdict("Discharge or surveillance", rule, "Consider discharge, or further CT.", 2)
-    if lung_rads.is_growing(lesion) or lung_rads.is_growing_slowly(lesion):
-        if lesion.reader.growing is None:
-            return Verdict(
-                "Surveillance", "wider by over 1.5 mm; the reader decides on growth", "", 2, True
-            )
+    if _has_grown(lesion):
+        rule = "wider by over 1.5 mm; the reader decides on growth"
+        return Verdict("Surveillance", rule, urgency=2, needs_decision=True)
     if changes or first.days_ago >= TWO_YEARS_DAYS:
         return Verdict(
             "Discharge",

@@ -1,6 +1,6 @@
 """Compare analysed scans of one patient."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,15 +59,10 @@ def compare(
         span = (done / len(findings.priors), (done + 1) / len(findings.priors))
         on_done = stage(on_progress, f"Comparing with {date_of(prior.findings)}", *span)
         prior_scan = scan_of(prior.findings, scans)
-        if prior.mapping is None:
-            lungs = [
-                one.lungs or segment_lungs(pixels.hu)
-                for one, pixels in ((findings, scan), (prior.findings, prior_scan))
-            ]
-            prior = replace(
-                prior, mapping=register(scan.hu, lungs[0], prior_scan.hu, lungs[1], on_done)
-            )  # noqa: PLW2901
-        findings = _looked_through(findings.replacing_prior(prior), scan, prior, prior_scan, models)
+        registered = _registered(prior, prior_scan, findings, scan, on_done)
+        findings = _looked_through(
+            findings.replacing_prior(registered), scan, registered, prior_scan, models
+        )
     if output is not None:
         write_results(findings, output, replacing=replacing)
     return findings
@@ -100,6 +95,16 @@ def _stamp_to_replace(
     ):
         raise ResultsError(f"{output} holds a prior's results. Choose another folder.")
     return present.stamp if present else None
+
+
+def _registered(
+    prior: Prior, prior_scan: Scan, findings: Findings, scan: Scan, on_done: Callable[[float], None]
+) -> Prior:
+    if prior.mapping:
+        return prior
+    lungs = findings.lungs or segment_lungs(scan.hu)
+    prior_lungs = prior.findings.lungs or segment_lungs(prior_scan.hu)
+    return replace(prior, mapping=register(scan.hu, lungs, prior_scan.hu, prior_lungs, on_done))
 
 
 def _looked_through(

@@ -14,7 +14,8 @@ from LungCADLib.scans.geometry import Array, Grid, Volume
 
 def assess(outline: Outline, hu: Volume, lungs: Lungs | None, models: Models) -> Assessment:
     ensemble = models.ensemble
-    outputs, leading_features = {}, {}
+    outputs = {}
+    leading_features: dict[str, float] = {}
     for name, model in models.families.items():
         if name == families.BOOSTED:
             margin, leading_features = families.boosted_margin(

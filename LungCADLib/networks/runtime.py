@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from LungCADLib.networks.unet import ConvBlock
 from LungCADLib.scans.geometry import Array
@@ -62,7 +61,7 @@ class Predictor:
         self._network = copy.deepcopy(network).eval()
         for block in self._network.modules():
             if isinstance(block, ConvBlock):
-                block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
+                block.fold_normalisation()
         self._network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self._network.requires_grad_(False)
         self._lock = threading.Lock()

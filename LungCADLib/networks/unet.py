@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 # Three halvings: every side of an input must be a multiple of this.
 SIDE_MULTIPLE = 8
@@ -25,6 +26,13 @@ class ConvBlock(nn.Sequential):
             nn.BatchNorm3d(outputs),
             nn.ReLU(inplace=True),
         )
+
+    def fold_normalisation(self) -> None:
+        """For inference: the same function, in one pass over the features less."""
+        convolution, normalisation, _ = self
+        assert isinstance(convolution, nn.Conv3d)
+        assert isinstance(normalisation, nn.BatchNorm3d)
+        self[0], self[1] = fuse_conv_bn_eval(convolution, normalisation), nn.Identity()
 
 
 class Encoder(nn.Module):

@@ -38,7 +38,8 @@ def import_findings(
         }
         if scan.source.acquisition.series_uid not in series:
             raise ResultsError(f"{sr_path.name} was made on another series than this scan.")
-        groups = document.content.get_volumetric_roi_measurement_groups()
+        content = sr.MeasurementReport.from_sequence([document])
+        groups = content.get_volumetric_roi_measurement_groups()
         if groups and seg_path is None:
             raise ResultsError(
                 f"{sr_path.name} refers to a SEG, which holds the outlines. Give that too."
@@ -53,7 +54,7 @@ def import_findings(
             _nodule(group, masks[group.referenced_segment.referenced_segment_numbers[0]], scan)
             for group in groups
         ]
-        (exam,) = document.content.get_image_measurement_groups()
+        (exam,) = content.get_image_measurement_groups()
         versions, basis = _texts(exam, codes.ALGORITHM_PARAMETERS), _texts(exam, codes.SCORE_BASIS)
         status = Status(_words(exam)[codes.ANALYSIS.value])
     except (
@@ -73,7 +74,8 @@ def import_findings(
 
 
 def _masks(seg: highdicom.seg.Segmentation, scan: Scan) -> dict[int, Outline]:
-    stored, outlines = scan.source.grid, {}
+    stored = scan.source.grid
+    outlines: dict[int, Outline] = {}
     planes = pydicom.pixels.iter_pixels(seg)
     for groups, plane in zip(seg.PerFrameFunctionalGroupsSequence, planes, strict=True):
         number = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
@@ -96,7 +98,7 @@ def _nodule(group: Group, outline: Outline, scan: Scan) -> Nodule:
         (lobe for lobe, known in codes.SITES.items() if known == (site.value, site.laterality)),
         None,
     )
-    scores = (
+    malignancy, suspicion, spiculation = (
         measured[code.value].value
         for code in (codes.MODEL_SCORE, codes.SUSPICION, codes.SPICULATION)
     )
@@ -106,9 +108,9 @@ def _nodule(group: Group, outline: Outline, scan: Scan) -> Nodule:
     nodule = Nodule(
         _as_reported(outline, measured, scan, of_core=False),
         measured[codes.DETECTION_SCORE.value].value,
-        int(group.tracking_identifier.split()[-1]),
+        int(str(group.tracking_identifier).split()[-1]),
         str(group.tracking_uid),
-        Assessment(*scores, kind, lobe),  # type: ignore[call-arg]
+        Assessment(malignancy, suspicion, spiculation, kind, lobe),
         review=Review(words[codes.REVIEW.value]),
         origin=Origin.IMPORTED,
         reader=ReaderInput(
@@ -142,5 +144,5 @@ def _texts(group: sr.ContentSequence, name: sr.CodedConcept) -> list[str]:
     return [item.value for item in group[0].ContentSequence if item.name == name]
 
 
-def _words(group: sr.ContentSequence) -> dict[str, str]:
+def _words(group: Group | sr.MeasurementsAndQualitativeEvaluations) -> dict[str, str]:
     return {one.name.value: one.value.meaning for one in group.get_qualitative_evaluations()}

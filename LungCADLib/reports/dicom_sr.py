@@ -62,7 +62,7 @@ def _algorithm(report: Report) -> sr.AlgorithmIdentification:
 def _nodule_group(
     report: Report, nodule: Nodule, seg: highdicom.seg.Segmentation, source: pydicom.Dataset
 ) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
-    words = [
+    words: list[tuple[sr.CodedConcept, str | None]] = [
         (codes.TYPE, nodule.type),
         (codes.REVIEW, nodule.review),
         (codes.BENIGN_FEATURE, nodule.reader.benign_feature),

@@ -49,8 +49,8 @@ def _panel(
     top, bottom = 4 * unit, image.height - 2 * unit
     draw.text(((left + right) / 2, unit), title, "black", font, "mm")
     draw.line([left - unit, bottom, right + unit, bottom], "grey", max(1, unit // 12))
-    for x, date in zip((left, right), span, strict=True):
-        draw.text((x, bottom + unit), str(date), "black", font, "mm")
+    for end, date in zip((left, right), span, strict=True):
+        draw.text((end, bottom + unit), str(date), "black", font, "mm")
     days = (span[1] - span[0]).days
     highest = max((value for _, value, _ in readings), default=0) or 1
     places = [

@@ -74,7 +74,7 @@ def key_image(
     steps = np.column_stack([np.cross(plane.down, plane.right), plane.down, plane.right])
     grid = Grid.centered(center_lps_mm, (1, pixels, pixels), steps * width_mm / pixels)
     shade = (hu.resampled(grid, outside=AIR_HU).values[0] - LUNG_LEVEL_HU) / LUNG_WINDOW_HU + 0.5
-    rgb = np.repeat(np.uint8(255 * shade.clip(0, 1))[..., None], 3, axis=2)
+    rgb = np.repeat((255 * shade.clip(0, 1)).astype(np.uint8)[..., None], 3, axis=2)
     if heat_map:
         padded = heat_map.grid.padded(1)
         heat = (

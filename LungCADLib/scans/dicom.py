@@ -129,7 +129,9 @@ def _grid(stack: Sequence[Frame]) -> Grid:
 def _check_even(stack: Sequence[Frame], positions: Array) -> None:
     intervals = np.linalg.norm(np.diff(positions, axis=0), axis=1)
     usual_mm = np.median(intervals)
-    misplacement = np.linalg.norm(positions - np.linspace(*positions[[0, -1]], len(stack)), axis=1)
+    misplacement = np.linalg.norm(
+        positions - np.linspace(positions[0], positions[-1], len(stack)), axis=1
+    )
     if misplacement.max() > MAX_MISPLACEMENT * usual_mm:
         k = int(np.abs(intervals - usual_mm).argmax())
         raise ScanError(
@@ -147,8 +149,10 @@ def _pixels(stack: Sequence[Frame], grid: Grid) -> Array:
         places, frames = zip(*group, strict=True)
         try:
             with frames[0].file.open() as stream:
+                is_deflated = frames[0].header.file_meta.TransferSyntaxUID.is_deflated
                 planes = pydicom.pixels.iter_pixels(
-                    stream, indices=[frame.index for frame in frames]
+                    pydicom.dcmread(stream) if is_deflated else stream,
+                    indices=[frame.index for frame in frames],
                 )
                 for k, frame, stored in zip(places, frames, planes, strict=True):
                     hu[k] = _to_hu(stored, frame)

@@ -82,7 +82,11 @@ def openers_for(paths: Iterable[Path]) -> list[Opener]:
     for path in paths:
         found.append(path)
         _check_file_count(len(found))
-    return [Opener(path.name, partial(path.open, "rb")) for path in sorted(found)]
+    return [Opener(path.name, partial(_open_binary, path)) for path in sorted(found)]
+
+
+def _open_binary(path: Path) -> BinaryIO:
+    return path.open("rb")
 
 
 def read_frames(files: Iterable[Opener]) -> list[Frame]:

@@ -50,6 +50,19 @@ class Grid:
         sides = np.ceil((high_lps_mm - low_lps_mm) / spacing_mm - 1e-3).astype(int) + 1
         return cls.centered((low_lps_mm + high_lps_mm) / 2, sides[::-1], AXIAL_AXES * spacing_mm)
 
+    def check(self) -> None:
+        is_3d = (len(self.shape), self.steps_mm.shape, self.origin_lps_mm.shape) == (
+            3,
+            (3, 3),
+            (3,),
+        )
+        if not (
+            is_3d
+            and 0 < min(self.shape) <= max(self.shape) < 2**16
+            and 1e-9 < self.voxel_volume_mm3 < 1e9
+        ):
+            raise ValueError("this is not a 3D grid")
+
     @property
     def spacing_mm(self) -> Array:
         """Step lengths along k, j and i."""
@@ -118,6 +131,11 @@ class Grid:
     def turned_towards(self, axes: Array) -> Grid:
         return Volume(np.broadcast_to(False, self.shape), self).turned_towards(axes).grid
 
+    def upright(self) -> Grid:
+        """Turned to `AXIAL_AXES`, and rid of the rounding noise by which file formats differ."""
+        turned = self.turned_towards(AXIAL_AXES)
+        return Grid(turned.shape, turned.steps_mm.round(5), turned.origin_lps_mm.round(2))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grid) and self.matches(other, tolerance_mm=1e-6)
 
@@ -140,6 +158,10 @@ class Volume:
             and self.grid == other.grid
             and np.array_equal(self.values, other.values)
         )
+
+    def check(self) -> None:
+        if self.values.shape != self.grid.shape:
+            raise ValueError("the values do not fit their grid")
 
     def cropped(self, region: Region) -> Volume:
         return Volume(self.values[region], self.grid.cropped(region))

@@ -42,12 +42,12 @@ def read_image_file(path: Path) -> Scan:
     if image.GetDimension() > 3:
         image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)]
     steps = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    grid, warnings = Grid(image.GetSize()[::-1], steps[:, ::-1], np.array(image.GetOrigin())), ()
-    if (stated := _nifti_grid(reader, grid.shape)) and _skew(stated) > MIN_SKEW:
-        grid, warnings = stated, (SKEW_NOTE,)
-    return Scan.from_stored(
-        to_stored_hu(sitk.GetArrayViewFromImage(image)), Source(grid, str(path), warnings=warnings)
+    source = Source(
+        Grid(image.GetSize()[::-1], steps[:, ::-1], np.array(image.GetOrigin())), str(path)
     )
+    if (stated := _nifti_grid(reader, source.grid.shape)) and _skew(stated) > MIN_SKEW:
+        source = Source(stated, str(path), warnings=(SKEW_NOTE,))
+    return Scan.from_stored(to_stored_hu(sitk.GetArrayViewFromImage(image)), source)
 
 
 def to_image(volume: Volume) -> sitk.Image:

@@ -58,9 +58,10 @@ def _loaded_as(series: Source, grid: Grid, frame_count: int) -> Source:
     turned = grid.turned_towards(series.grid.steps_mm)
     if turned.matches(series.grid, tolerance_mm=0.2):
         return series
-    shapes_of_voxel = [one.steps_mm.T @ one.steps_mm for one in (turned, series.grid)]
+    # The axes' lengths and angles, which no rotation changes.
+    loaded, stored = (one.steps_mm.T @ one.steps_mm for one in (turned, series.grid))
     has_same_voxels = turned.shape == (frame_count, *series.grid.shape[1:])
-    if has_same_voxels and not np.allclose(*shapes_of_voxel, rtol=0.01, atol=0.01):
+    if has_same_voxels and not np.allclose(loaded, stored, rtol=0.01, atol=0.01):
         raise ScanError(
             "The volume's spacing differs from its DICOM files', as with a tilted gantry or repeated "
             "slices, so measurements would be wrong. Harden its acquisition transform (Data module), "

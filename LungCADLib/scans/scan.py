@@ -99,7 +99,7 @@ class Scan:
     @classmethod
     def from_stored(cls, hu: Array, source: Source) -> "Scan":
         upright = Volume(hu, source.grid).turned_towards(AXIAL_AXES)
-        return cls(Volume(np.ascontiguousarray(upright.values), upright.grid), source)
+        return cls(Volume(np.ascontiguousarray(upright.values), source.grid.upright()), source)
 
     @cached_property
     def pixel_hash(self) -> str:
@@ -110,7 +110,6 @@ def to_stored_hu(values: Array) -> Array:
     """Round to int16. Padding outside the scan circle, often -2000 or -3024, becomes air."""
     hu = np.empty(values.shape, np.int16)
     for k, plane in enumerate(values):  # plane by plane, to need no second copy of the scan
-        if plane.dtype.kind == "f":
-            plane = np.rint(np.nan_to_num(plane, nan=AIR_HU))
-        hu[k] = np.clip(plane.astype(np.result_type(plane, np.int16), copy=False), AIR_HU, MAX_HU)
+        whole = np.rint(np.nan_to_num(plane, nan=AIR_HU)) if plane.dtype.kind == "f" else plane
+        hu[k] = np.clip(whole.astype(np.result_type(whole, np.int16), copy=False), AIR_HU, MAX_HU)
     return hu

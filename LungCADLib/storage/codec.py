@@ -26,7 +26,9 @@ T = TypeVar("T")
 
 def encode(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {name: encode(getattr(value, name)) for name in _fields(type(value))}
+        return {
+            field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)
+        }
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, datetime.date):
@@ -92,7 +94,12 @@ def _decode_dataclass(kind: Any, value: dict[str, Any]) -> Any:
                 arguments[name] = decode(field_kind, value[name])
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from error
-    return kind(**arguments)
+    decoded = kind(**arguments)
+    if hasattr(
+        decoded, "check"
+    ):  # too slow for every construction, so only what is read is checked
+        decoded.check()
+    return decoded
 
 
 def _decode_array(value: Any) -> Array:

@@ -15,10 +15,14 @@ FORMAT_VERSION = 1
 
 
 def dump_findings(findings: Findings) -> str:
+    document = {"format_version": FORMAT_VERSION, **_derived(findings), "state": findings}
+    return json.dumps(encode(document), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _derived(findings: Findings) -> dict[str, Any]:
     timeline = Timeline(findings)
     advice = advise(timeline)
-    document = {
-        "format_version": FORMAT_VERSION,
+    return {
         "status": findings.status,
         "warnings": timeline.warnings,
         "date": findings.source.acquisition.date,
@@ -32,9 +36,7 @@ def dump_findings(findings: Findings) -> str:
             {"prior_id": nodule.id, "follow_up": course}
             for nodule, course in timeline.unpaired_in_latest_prior()
         ],
-        "state": findings,
     }
-    return json.dumps(encode(document), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def dump_state(findings: Findings) -> str:
@@ -48,8 +50,17 @@ def parse_findings(content: str | bytes, name: str) -> Findings:
         document = json.loads(content)
         if document["format_version"] > FORMAT_VERSION:
             raise ResultsError(f"{name} was written by a newer LungCAD. Upgrade to open it.")
-        return decode(Findings, document["state"])
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        findings = decode(Findings, document["state"])
+        encode(_derived(findings))  # values of the right types can still be nonsense together
+        return findings
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        ArithmeticError,
+        AssertionError,
+        RecursionError,
+    ) as error:
         raise ResultsError(f"{name} is damaged, or is not LungCAD's ({error}).") from error
 
 

@@ -4,6 +4,7 @@ from LungCADLib.models import Card
 
 PURPOSES = {
     "detector": "Finds nodules at 1 mm and masses at 3 mm: an anchor-free Retina U-Net.",
+    "verifier": "Gives a second opinion on each candidate, from a zoomed patch: a 3D CNN.",
     "outliner": "Outlines the lesion in the middle of a patch that is zoomed to its size: a 3D U-Net.",
     "rater": "Predicts radiologists' ratings of malignancy, texture and spiculation: a 3D CNN.",
     "densenet": "Scores malignancy from a patch: a 3D DenseNet-39.",
@@ -20,6 +21,7 @@ LIMITS = {
         "It was not trained to find airway, hilar, mediastinal or pleural disease.",
         "The threshold was chosen on the validation scans, so their figures flatter it.",
     ],
+    "verifier": ["It is used only with the detector, whose card has their figures and limits."],
     "outliner": [
         "It learnt from nodules resampled to 1 mm, and from simulated masses and ellipsoids.",
         "Where a mass meets the hilum, the chest wall or collapsed lung, its outline needs checking.",

@@ -28,10 +28,11 @@ class Crop:
 
 
 @dataclass(frozen=True, eq=False)
-class _Site:
+class Site:
     """A false finding."""
 
-    source: Volume
+    source: Volume  # at 1 mm, even if it was found at the coarse scale
+    coarse: Volume | None
     marks: Array
     found: Candidate
 
@@ -43,7 +44,7 @@ class DetectorCrops:
         self._mass_donors = mass_donors(cubes) or cubes
         # Each pool keeps the last two visits to every source, so a lesson is not lost at once.
         cube_rounds = -(-len(cubes) // CUBES_MINED_PER_ROUND)
-        self._mined: dict[str, deque[list[_Site]]] = {
+        self._mined: dict[str, deque[list[Site]]] = {
             "scan": deque(maxlen=2 * len(backgrounds)),
             "coarse": deque(maxlen=4 * len(backgrounds)),
             "cube": deque(maxlen=2 * cube_rounds),
@@ -80,7 +81,9 @@ class DetectorCrops:
         for pool, source in (("scan", background.fine), ("coarse", background.coarse)):
             found = detect(source, [detector], flips=flips)[: 4 * MAX_SITES_PER_SOURCE]
             in_lungs = [one for one in found if background.lungs.touches(*one.bounds_lps_mm)]
-            self._mined[pool].append(_false_sites(source, background.marks, in_lungs))
+            self._mined[pool].append(
+                _false_sites(background.fine, background.coarse, background.marks, in_lungs)
+            )
         sites = []
         for offset in range(min(CUBES_MINED_PER_ROUND, len(self._cubes))):
             cube = self._cubes[(round_number * CUBES_MINED_PER_ROUND + offset) % len(self._cubes)]
@@ -91,8 +94,13 @@ class DetectorCrops:
                 for one in detect(inner, [detector], flips=flips)
                 if np.abs(one.center_lps_mm - cube.hu.grid.center_lps_mm).max() < 21
             ]
-            sites += _false_sites(cube.hu, marks, found)
+            sites += _false_sites(cube.hu, None, marks, found)
         self._mined["cube"].append(sites)
+
+    def mine_everything(self, detector: Predictor, rng: np.random.Generator) -> list[Site]:
+        for round_number in range(max(self._mined[pool].maxlen or 0 for pool in ("scan", "cube"))):
+            self.mine(detector, round_number, rng)
+        return [site for visits in self._mined.values() for visit in visits for site in visit]
 
     def _nodule(self, side: int, rng: np.random.Generator) -> Crop:
         weights = np.array([_cube_weight(cube, side) for cube in self._cubes])
@@ -122,7 +130,8 @@ class DetectorCrops:
         if rng.random() < min(0.8, len(sites) / 100):
             weights = np.array([site.found.score for site in sites])
             site = sites[rng.choice(len(sites), p=weights / weights.sum())]
-            source, marks, center = site.source, site.marks, np.array(site.found.center_lps_mm)
+            source = site.coarse if pool == "coarse" and site.coarse else site.source
+            marks, center = site.marks, np.array(site.found.center_lps_mm)
         else:
             background = self._backgrounds[rng.integers(len(self._backgrounds))]
             source = background.coarse if pool == "coarse" else background.fine
@@ -156,9 +165,13 @@ def _cut(source: Volume, center_lps_mm: Array, side: int, rng: np.random.Generat
     return source.resampled(Grid.centered(center, side, steps), outside=outside)
 
 
-def _false_sites(source: Volume, marks: Array, found: list[Candidate]) -> list[_Site]:
+def _false_sites(
+    source: Volume, coarse: Volume | None, marks: Array, found: list[Candidate]
+) -> list[Site]:
     def is_marked(candidate: Candidate) -> bool:
         distances = np.linalg.norm(marks[:, :3] - candidate.center_lps_mm, axis=1)
         return bool(np.any(distances < marks[:, 3] / 2 + 2))
 
-    return [_Site(source, marks, one) for one in found if not is_marked(one)][:MAX_SITES_PER_SOURCE]
+    return [Site(source, coarse, marks, one) for one in found if not is_marked(one)][
+        :MAX_SITES_PER_SOURCE
+    ]

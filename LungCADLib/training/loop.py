@@ -36,7 +36,8 @@ def fit(
 
     Each step draws from a generator seeded by its own number, so a resumed run sees the same data.
     """
-    network.to(best_device(), memory_format=torch.channels_last_3d).train()
+    network.to(best_device()).train()
+    network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     optimiser = _Optimiser(network, recipe)
     start = _restore(checkpoint, network, optimiser, recipe) if checkpoint.exists() else 0
     for step in range(start, recipe.steps):

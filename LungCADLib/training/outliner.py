@@ -52,40 +52,48 @@ def train_outliner(
 
 
 def _nodule(cube: Cube, rng: np.random.Generator) -> tuple[Array, Array]:
-    grid = _imprecise_patch(cube.center_lps_mm, cube.extent_mm, rng)
+    grid = imprecise_patch(cube.center_lps_mm, cube.extent_mm, rng)
     mask = Volume(cube.consensus, cube.hu.grid).resampled(grid, outside=0).values
     # Interpolation wears down a convex mask's 50% surface; the 45% surface keeps its volume.
     target = np.clip(2.5 * (mask - 0.45) + 0.5, 0, 1)
-    return _sometimes_reacquired(cube.hu.resampled(grid).values, grid, rng), target
+    return sometimes_reacquired(cube.hu.resampled(grid), rng), target
 
 
 def _mass(
     donors: list[Cube], backgrounds: list[Background], rng: np.random.Generator
 ) -> tuple[Array, Array]:
+    patch, mask = transplanted_patch(donors, backgrounds, rng, as_mass=True)
+    return sometimes_reacquired(patch, rng), mask
+
+
+def transplanted_patch(
+    donors: list[Cube], backgrounds: list[Background], rng: np.random.Generator, *, as_mass: bool
+) -> tuple[Volume, Array]:
+    """A patch on a nodule that was moved into a scan, and perhaps grown to a mass; and its mask."""
     while True:
         background = backgrounds[rng.integers(len(backgrounds))]
         donor = donors[rng.integers(len(donors))]
-        magnification = log_uniform(rng, *MASS_RANGE_MM) / donor.diameter_mm
+        magnification = log_uniform(rng, *MASS_RANGE_MM) / donor.diameter_mm if as_mass else 1.0
         center = background.random_lung_point(rng)
         patch = background.fine.resampled(
-            _imprecise_patch(center, magnification * donor.extent_mm, rng)
+            imprecise_patch(center, magnification * donor.extent_mm, rng)
         )
         if blended := transplant(donor, magnification, patch, background.room, center, rng):
-            return _sometimes_reacquired(blended[0], patch.grid, rng), blended[1]
+            return Volume(blended[0], patch.grid), blended[1]
 
 
 def _ellipsoid(backgrounds: list[Background], rng: np.random.Generator) -> tuple[Array, Array]:
     background = backgrounds[rng.integers(len(backgrounds))]
     center, diameter_mm = background.random_lung_point(rng), log_uniform(rng, 3.5, 25)
-    grid = _imprecise_patch(center, diameter_mm, rng)
+    grid = imprecise_patch(center, diameter_mm, rng)
     hu = background.fine.resampled(grid).values
     if rng.random() < 0.5 or np.mean(hu > -400) > 0.05:
         hu = np.full(grid.shape, rng.uniform(-1000, -750), np.float32)
     hu, mask = add_ellipsoid(Volume(hu, grid), center, diameter_mm, rng)
-    return _sometimes_reacquired(hu, grid, rng), mask
+    return sometimes_reacquired(Volume(hu, grid), rng), mask
 
 
-def _imprecise_patch(center_lps_mm: Array, size_mm: float, rng: np.random.Generator) -> Grid:
+def imprecise_patch(center_lps_mm: Array, size_mm: float, rng: np.random.Generator) -> Grid:
     """A patch as a rough box or a click would place it."""
     roughness = 2.0 if rng.random() < 0.25 else 1.0
     spacing_mm = patch_spacing_mm(size_mm) * np.exp(rng.normal(0, 0.14 * roughness))
@@ -95,5 +103,9 @@ def _imprecise_patch(center_lps_mm: Array, size_mm: float, rng: np.random.Genera
     )
 
 
-def _sometimes_reacquired(hu: Array, grid: Grid, rng: np.random.Generator) -> Array:
-    return reacquire(hu, grid.spacing_mm.mean(), rng) if rng.random() < 0.7 else hu
+def sometimes_reacquired(patch: Volume, rng: np.random.Generator) -> Array:
+    return (
+        reacquire(patch.values, patch.grid.spacing_mm.mean(), rng)
+        if rng.random() < 0.7
+        else patch.values
+    )

@@ -8,7 +8,7 @@ from LungCADLib.recipe import Recipe
 @dataclass(frozen=True)
 class Recipes:
     """Attributes:
-    models: By name. The rater starts from the outliner's encoder, so the two share their widths.
+    models: By name. The rater and the verifier start from the outliner's encoder, so have its widths.
     folds: Each member of a malignancy family leaves out one, for out-of-fold predictions.
     min_gain: By what share a family must lower the out-of-fold loss to join the ensemble.
     min_scans_per_outcome: With fewer, the full-CT model is not trained.
@@ -25,6 +25,7 @@ RECIPES = {
         {
             "detector": Recipe([32, 64, 96], 14000),
             "outliner": Recipe([32, 48, 64], 7000),
+            "verifier": Recipe([32, 48, 64], 4000, 2e-3, batch=32),
             "rater": Recipe([32, 48, 64], 1000, 1e-3, members=4),
             "densenet": Recipe([16, 8], 400, members=4, batch=16, spacing_mm=1.0),
             "slices": Recipe([16, 16, 32], 500, members=4, batch=16, spacing_mm=1.0),
@@ -51,6 +52,7 @@ RECIPES = {
         {
             "detector": Recipe([64, 128, 256], 125_000, members=5),
             "outliner": Recipe([64, 128, 256], 50_000, 1e-3, members=10, muon=False),
+            "verifier": Recipe([64, 128, 256], 40_000, 1e-3, members=5, batch=64),
             "rater": Recipe([64, 128, 256], 5000, 1e-4, members=5, muon=False),
             "densenet": Recipe(
                 [64, 32],

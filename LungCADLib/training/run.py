@@ -8,7 +8,7 @@ import numpy as np
 
 from LungCADLib.detection.lungs import segment_lungs
 from LungCADLib.malignancy.families import TITLES
-from LungCADLib.models import ENSEMBLE, Models, read_card, save_card
+from LungCADLib.models import ENSEMBLE, Models, load_model, read_card, save_card
 from LungCADLib.networks.runtime import Predictor, best_device
 from LungCADLib.pipeline import analyze_scan
 from LungCADLib.training import figures, validation, whole_scan
@@ -17,9 +17,10 @@ from LungCADLib.training.ensembling import fit_ensemble
 from LungCADLib.training.families import Families
 from LungCADLib.training.folds import own_fold, patient_folds
 from LungCADLib.training.outliner import train_outliner
+from LungCADLib.training.verifier import train_verifier
 from LungCADLib.training.workshop import MAX_BACKGROUNDS, Workshop, counts_of, required
 
-STAGES = ("outliner", *TITLES, ENSEMBLE, "detector", "lungs", "full-ct", "validation")
+STAGES = ("outliner", *TITLES, ENSEMBLE, "detector", "verifier", "lungs", "full-ct", "validation")
 # Half of what a reader will bear, since a few scans give only a rough rate.
 TARGET_FALSE_PER_SCAN = 1.0
 UNVALIDATED_MIN_SCORE = 0.5
@@ -34,6 +35,7 @@ def run_stages(shop: Workshop, stages: Collection[str]) -> None:
         **{name: partial(families.train, name) for name in TITLES},
         ENSEMBLE: partial(fit_ensemble, shop, families),
         "detector": partial(_detector, shop),
+        "verifier": partial(_verifier, shop),
         "lungs": partial(_lungs, shop),
         "full-ct": partial(_full_ct, shop),
         "validation": partial(_validate, shop),
@@ -54,6 +56,7 @@ def possible_stages(shop: Workshop) -> list[str]:
     able = {
         "outliner": has_outlines,
         "detector": has_scans,
+        "verifier": has_scans,
         **dict.fromkeys((*TITLES, ENSEMBLE), has_labels),
     }
     return [name for name in STAGES if able.get(name, True)]
@@ -90,6 +93,18 @@ def _detector(shop: Workshop) -> None:
         else {"min_score": UNVALIDATED_MIN_SCORE}
     )
     shop.save("detector", [network for network, _ in started], counts, settings)
+
+
+def _verifier(shop: Workshop) -> None:
+    detector = load_model(shop.output, "detector").members[0]
+    started = [shop.start("verifier", member) for member in range(shop.recipe("verifier").members)]
+    for network, rest in started:
+        train_verifier(network, detector, shop.cubes, shop.backgrounds, *rest)
+    shop.save(
+        "verifier",
+        [network for network, _ in started],
+        counts_of(shop.cubes) | {"whole_scans": len(shop.backgrounds)},
+    )
 
 
 def _lungs(shop: Workshop) -> None:

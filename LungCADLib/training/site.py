@@ -57,7 +57,7 @@ class SiteData:
     @cached_property
     def description(self) -> str:
         digest = version_of([(one.path.name, len(one.marks)) for one in self._listed])
-        return f"A site's own {len(self._listed)} scans (set {digest}). Outlines at points are model-labelled."
+        return f"A site's own {len(self._listed)} scans ({digest}). Outlines at points are model-labelled."
 
     @property
     def has_complete_scans(self) -> bool:

@@ -72,7 +72,7 @@ class Workshop:
         if self.base and self._is_in_base(name):
             trained = load_members(self.base, name)
             network = trained[member % len(trained)]
-        elif name == "rater":
+        elif name in ("rater", "verifier"):
             network.get_submodule("encoder").load_state_dict(
                 load_members(self.output, "outliner")[0].encoder.state_dict()
             )

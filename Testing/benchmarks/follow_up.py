@@ -139,7 +139,8 @@ def main(data, seed=0):
             print(f"{name}: {sum(values)} of {len(values)} ({np.mean(values):.1%})")
         else:
             print(
-                f"{name}: median {np.median(values):.2f}, from {min(values):.2f} to {max(values):.2f}, n = {len(values)}"
+                f"{name}: median {np.median(values):.2f}, "
+                f"from {min(values):.2f} to {max(values):.2f}, n = {len(values)}"
             )
 
 

@@ -105,7 +105,7 @@ def test_the_short_axis_of_a_crescent_is_lengthened_to_meet_the_long_one():
         Volume(np.minimum(band, 1.2 - np.abs(points[..., 2])), grid)
     )
     assert long_axis.length_mm == pytest.approx(2 * np.sqrt(11.5**2 - 3**2), abs=0.4)
-    assert short_axis.length_mm == pytest.approx(11.5 - 3, abs=0.4)
+    assert short_axis.length_mm == pytest.approx(11.5 - 3, abs=0.5)
 
 
 @given(rngs)

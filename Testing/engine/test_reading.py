@@ -159,14 +159,16 @@ def test_each_slice_is_rescaled_by_its_own_tags(slices, read, expected):
     assert_same(read(slices), expected)
 
 
-def test_padding_becomes_air_whether_low_or_high(slices, read, expected):
-    assert slices[0].pixel_array[0, 0] == -2000
-    assert expected.hu.values[0, 0, 0] == -1024
+@pytest.mark.parametrize("padding", [-2000, 32000])
+def test_padding_becomes_air(slices, read, expected, padding):
     for dataset in slices:
         stored = dataset.pixel_array
-        dataset.PixelData = np.where(stored == -2000, 32000, stored).astype(np.int16).tobytes()
-        dataset.add_new("PixelPaddingValue", "SS", 32000)
+        dataset.PixelData = (
+            np.where(stored == stored[0, 0], padding, stored).astype(np.int16).tobytes()
+        )
+        dataset.add_new("PixelPaddingValue", "SS", padding)
     assert_same(read(slices), expected)
+    assert expected.hu.values[0, 0, 0] == -1024
 
 
 def test_a_sphere_under_a_tilted_gantry_is_measured_as_a_sphere(read, models):
@@ -304,9 +306,9 @@ def test_a_zip_and_a_dicomdir_read_as_their_folder(study, tmp_path):
     index.update(
         {"SOPClassUID": pydicom.uid.MediaStorageDirectoryStorage, "SOPInstanceUID": generate_uid()}
     )
-    index.save_as(
-        study / "DICOMDIR", enforce_file_format=True, implicit_vr=False, little_endian=True
-    )
+    index.file_meta = pydicom.dataset.FileMetaDataset()
+    index.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+    index.save_as(study / "DICOMDIR", enforce_file_format=True)
     for path in (archive, study / "DICOMDIR"):
         assert_same(read_scan(path), read_scan(study))
 

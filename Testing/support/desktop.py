@@ -115,6 +115,7 @@ def _scene():
             slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
             view.AddSliceNode(tag).SetOrientation(orientation)
             _kept.append(view)
-    scene.AddNode(slicer.vtkMRMLLayoutNode())
-    _kept.append(logic)
+    layouts = slicer.vtkMRMLLayoutLogic()
+    layouts.SetMRMLScene(scene)
+    _kept.extend([logic, layouts])
     return scene

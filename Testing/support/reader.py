@@ -14,7 +14,7 @@ desktop.install()
 
 import LungCAD  # noqa: E402
 from LungCADLib.scans.geometry import Grid, Volume  # noqa: E402
-from LungCADPanel.scene import coordinates, volumes  # noqa: E402
+from LungCADPanel.scene import coordinates, views, volumes  # noqa: E402, F401
 
 Qt = QtCore.Qt
 
@@ -165,9 +165,11 @@ class Reader:
         node.InvokeEvent(node.PointEndInteractionEvent)
         self.settle()
 
-    def paint(self, segment_id, center_lps_mm, radius_mm, *, erase=False, segmentation=None):
+    def paint(
+        self, segment_id, center_lps_mm, radius_mm, *, erase=False, segmentation=None, volume=None
+    ):
         """One dab of a spherical brush, applied as the Segment Editor's effects apply it."""
-        grid = self.session.scene_volume(self.session.volume).voxels().grid
+        grid = self.session.scene_volume(volume or self.session.volume).voxels().grid
         around = grid.cropped(
             grid.region_around(Grid.centered(center_lps_mm, 2, np.eye(3) * 2 * radius_mm))
         )

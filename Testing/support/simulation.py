@@ -117,8 +117,8 @@ def copy_of(scan):
     return Scan(Volume(scan.hu.values.copy(), scan.hu.grid), scan.source)
 
 
-def free_places(scan, lungs, rng, count, *, avoid, beside_vessel=False):
-    """Points in the lungs, 28 mm from each other and from `avoid`; or touching a vessel."""
+def free_places(scan, lungs, rng, count, *, avoid, beside_vessel=False, apart_mm=28):
+    """Points in the lungs, away from each other and from `avoid`; or touching a vessel."""
     grid = lungs.mask.grid
     hu = scan.hu.resampled(grid).values
     room = ndimage.binary_erosion(lungs.mask.values, iterations=3) & (hu < -700)
@@ -129,7 +129,7 @@ def free_places(scan, lungs, rng, count, *, avoid, beside_vessel=False):
         np.argwhere(room & (near_vessel if beside_vessel else ~near_vessel))
     ):
         point = grid.to_lps(index)
-        if all(np.linalg.norm(point - other) > 28 for other in taken):
+        if all(np.linalg.norm(point - other) > apart_mm for other in taken):
             taken.append(point)
         if len(taken) == len(avoid) + count:
             break

@@ -1,5 +1,6 @@
 """The panel's side of the worker: requests, replies, and what happens when it dies."""
 
+import contextlib
 import itertools
 import tempfile
 from collections.abc import Callable
@@ -121,7 +122,8 @@ class WorkerClient:
     def _deliver(self, message: dict[str, Any]) -> None:
         waiting = self._open[message["id"]]
         if "progress" in message:
-            waiting.on_progress(*message["progress"])
+            with contextlib.suppress(ValueError):
+                waiting.on_progress(*decode(tuple[str, float], message["progress"]))
             return
         del self._open[message["id"]]
         if "error" in message:

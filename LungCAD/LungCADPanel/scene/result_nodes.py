@@ -66,9 +66,12 @@ class ResultNodes:
         self._on_point_clicked = on_point_clicked
         self._observers = Observers()
         self._is_writing = False
+        self._stored: Findings | None = None
         self._drawn: list[Node] = []  # rebuilt from the findings, and so never saved
         self.store: Node = store
-        self._saved = {role: store and store.GetNodeReference(role) for role in SAVED_NODES}
+        self._saved: dict[str, Node] = {
+            role: store and store.GetNodeReference(role) for role in SAVED_NODES
+        }
         self._build()
 
     @property
@@ -162,7 +165,7 @@ class ResultNodes:
             if SEGMENTATION in missing:
                 styles.style_segmentation(self.segments.node, self._volume.node)
                 self.segments.show(self._shown, self._volume.voxels().grid)
-        self._stored: Findings | None = None
+        self._stored = None
         display = self.points.node.GetDisplayNode()
         self._observers.add(display, [display.JumpToPointEvent], self._point_clicked)
 

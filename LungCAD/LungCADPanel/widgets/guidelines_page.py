@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import qt
 
@@ -110,12 +111,12 @@ class GuidelinesPage:
     def _picked(self, field: str, *_: object) -> None:
         self._state(**{field: self._choices[field].value})
 
-    def _state(self, **stated: object) -> None:
+    def _state(self, **stated: Any) -> None:
         def edit() -> None:
             case = self._session.working_reading().case
             case.edit(
                 "State context",
                 replace(case.findings, context=replace(case.findings.context, **stated)),
-            )  # type: ignore[arg-type]
+            )
 
         self._guard(edit)()

@@ -1,0 +1,7 @@
+file(GLOB_RECURSE PANEL_SCRIPTS CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  LungCADPanel/*.py)
+slicerMacroBuildScriptedModule(NAME LungCAD SCRIPTS LungCAD.py ${PANEL_SCRIPTS} WITH_GENERIC_TESTS)
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT LungCAD.py)
+endif()

@@ -1,0 +1,38 @@
+"""A second opinion on the detector's strongest candidates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from LungCADLib.detection.boxes import Candidate
+from LungCADLib.detection.outlines import FLIPS
+from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
+from LungCADLib.networks.runtime import Predictor
+from LungCADLib.scans.geometry import Volume
+
+MIN_SCORE = 0.15  # no opinion of the verifier's could lift a weaker one over the threshold
+VERIFIER_WEIGHT = 0.5
+
+
+def verified(
+    candidates: Sequence[Candidate], volume: Volume, verifiers: Sequence[Predictor]
+) -> list[Candidate]:
+    """The candidates, strongest first, each with the mean of both networks' log-odds as its score.
+
+    `volume` is the one that the detector searched: both were trained at its resolution.
+    """
+    rescored = []
+    for candidate in (one for one in candidates if one.score >= MIN_SCORE):
+        spacing_mm = patch_spacing_mm(max(candidate.size_mm))
+        patch = volume.resampled(patch_grid(candidate.center_lps_mm, spacing_mm)).values
+        batch = np.array([np.flip(patch, flip) for flip in FLIPS])
+        opinion = np.mean(
+            [verifier(batch, np.full(len(FLIPS), spacing_mm)) for verifier in verifiers]
+        )
+        log_odds = VERIFIER_WEIGHT * opinion + (1 - VERIFIER_WEIGHT) * logit(
+            min(candidate.score, 0.9999)
+        )
+        rescored.append(replace(candidate, score=float(expit(log_odds))))
+    return sorted(rescored, key=lambda candidate: -candidate.score)

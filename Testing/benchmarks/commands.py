@@ -1,0 +1,140 @@
+"""Every other command, on small and large inputs.
+
+    python -m benchmarks.commands SCAN PREDICTIONS.csv        (from Testing/)
+
+SCAN is a DICOM series. PREDICTIONS.csv is the ensemble paper's table of scores.
+"""
+
+import datetime
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+import LungCADLib
+from benchmarks.timing import report, timed
+from LungCADLib.detection.lungs import segment_lungs
+from LungCADLib.malignancy.assessment import assess
+from LungCADLib.models import Models
+from LungCADLib.scans.geometry import Grid, Volume
+from LungCADLib.scans.reading import read_scan
+from LungCADLib.tables import read_table
+from support.files import as_dicom, write_datasets
+from support.simulation import Breath, free_places, rescanned
+
+SCORES = [f"{name}_prediction" for name in ("model", "ardila", "liao", "sybil", "brock", "mayo")]
+
+
+def with_slices(hu, count):
+    steps = hu.grid.steps_mm * [hu.grid.shape[0] / count, 1, 1]
+    resampled = hu.resampled(
+        Grid.centered(hu.grid.center_lps_mm, (count, *hu.grid.shape[1:]), steps)
+    )
+    return Volume(resampled.values.astype(np.int16), resampled.grid)
+
+
+def scaling(scan, work):
+    for count in (150, 500, 1500):
+        folder = write_datasets(as_dicom(with_slices(scan.hu, count)), work / f"slices-{count}")
+        report(f"analyze, {count} slices", "analyze", folder, "-o", work / "scaled", runs=1)
+
+
+def comparing(scan, lungs, work):
+    rng = np.random.default_rng(0)
+    later = rescanned(scan, Breath.random(lungs, rng), rng, slice_mm=1.25, days=0)
+    for year, one in ((2023, scan), (2024, later)):
+        folder = write_datasets(
+            as_dicom(with_slices(one.hu, 300), datetime.date(year, 1, 1)), work / f"scan-{year}"
+        )
+        LungCADLib.analyze(folder, work / str(year))
+    report(
+        "compare, 300 slices each", "compare", work / "2023", work / "2024", "-o", work / "compared"
+    )
+
+
+def reporting(scan, lungs, work):
+    models = Models.load()
+    for count in (10, 30):
+        points = free_places(
+            scan, lungs, np.random.default_rng(0), count, avoid=[], beside_vessel=True
+        )
+        findings = LungCADLib.measure(scan, points, work / f"n{count}", models=models)
+        report(f"report, {count} nodules", "report", work / f"n{count}")
+    start = time.perf_counter()
+    for nodule in findings.nodules:
+        assess(nodule.whole.outline, scan.hu, lungs, models)
+    print(f"scoring: {(time.perf_counter() - start) / count:.3f} s a nodule")
+
+
+def evaluating(predictions, work):
+    LungCADLib.evaluate_roc(predictions, "label", SCORES[0], samples=10)
+    start = time.perf_counter()
+    LungCADLib.evaluate_roc(predictions, "label", SCORES)
+    ours = time.perf_counter() - start
+    table, rng = read_table(predictions, ["label"]), np.random.default_rng(0)
+    labels, start = table.numbers("label"), time.perf_counter()
+    for scores in (table.numbers(name, may_be_empty=True) for name in SCORES):
+        for _ in range(5000):
+            rows = rng.choice(np.flatnonzero(~np.isnan(scores)), len(scores))
+            roc_auc_score(labels[rows], scores[rows])
+    print(
+        f"evaluate_roc, six scores: {ours:.2f} s; "
+        f"a loop over scikit-learn: {time.perf_counter() - start:.1f} s"
+    )
+    report(
+        "evaluate roc, six scores",
+        "evaluate",
+        "roc",
+        predictions,
+        "--label",
+        "label",
+        *(f"--score={name}" for name in SCORES),
+    )
+
+    lesions = np.column_stack(
+        [rng.integers(888, size=1186), rng.uniform(0, 300, (1186, 3)), rng.uniform(4, 20, 1186)]
+    )
+    found = np.column_stack(
+        [np.arange(500_000) % 888, rng.uniform(0, 300, (500_000, 3)), rng.random(500_000) ** 9]
+    )
+    found[:1186] = np.column_stack([lesions[:, :4], rng.random(1186) ** 0.01])
+    for name, rows, last in (("truth", lesions, "diameter_mm"), ("found", found, "probability")):
+        np.savetxt(
+            work / name,
+            rows,
+            f"1.3.6.1.4.1.14519.5.2.1.6279.6001.%d{',%.6f' * 4}",
+            header=f"seriesuid,coordX,coordY,coordZ,{last}",
+            comments="",
+        )
+    (work / "scans").write_text(
+        "\n".join(f"1.3.6.1.4.1.14519.5.2.1.6279.6001.{number}" for number in range(888))
+    )
+    report(
+        "evaluate froc, 888 scans, 500,000 candidates",
+        "evaluate",
+        "froc",
+        work / "truth",
+        work / "found",
+        "--scans",
+        work / "scans",
+    )
+
+
+def main(scan_path, predictions):
+    report("--help", "--help")
+    report("demo", "demo")
+    print(f"import LungCADLib: {timed('-c', 'import LungCADLib')[0]:.2f} s")
+    scan = read_scan(scan_path)
+    lungs = segment_lungs(scan.hu)
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (reporting, comparing):
+            part(scan, lungs, Path(folder))
+        scaling(scan, Path(folder))
+        evaluating(predictions, Path(folder))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

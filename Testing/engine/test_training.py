@@ -1,0 +1,312 @@
+"""`lungcad train`, with tiny recipes: every model trains, resumes, loads and predicts."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import LungCADLib
+from LungCADLib.detection.lungs import segment_lungs
+from LungCADLib.errors import LungCADError
+from LungCADLib.evaluation.auc import auc
+from LungCADLib.findings import Review
+from LungCADLib.malignancy import families, radiomics
+from LungCADLib.malignancy.calibration import SCREENING_BANDS
+from LungCADLib.malignancy.stacking import Stack
+from LungCADLib.models import NETWORKS, SHIPPED, Models
+from LungCADLib.networks.whole_scan import ScanAttention
+from LungCADLib.phantom import Sphere, chest_phantom
+from LungCADLib.recipe import Recipe
+from LungCADLib.scans.geometry import Volume
+from LungCADLib.storage.results import write_results
+from LungCADLib.training import whole_scan
+from LungCADLib.training.folds import member_rows, patient_folds
+from LungCADLib.training.lidc import Lidc
+from LungCADLib.training.recipes import RECIPES, Recipes
+from LungCADLib.training.site import SiteData
+from LungCADLib.training.validation import consensus_outline
+from support.files import write_image
+
+SMALL = {"members": 2, "batch": 4}
+TINY = Recipes(
+    {
+        "detector": Recipe([8, 8, 8], 3),
+        "outliner": Recipe([8, 8, 8], 3),
+        "verifier": Recipe([8, 8, 8], 3, batch=4),
+        "rater": Recipe([8, 8, 8], 3, **SMALL),
+        "densenet": Recipe([4, 2], 3, spacing_mm=1, **SMALL),
+        "slices": Recipe([4, 4, 4], 3, spacing_mm=1, **SMALL),
+        "deeppnp": Recipe(
+            [10, 10], 1, patch_voxels=64, spacing_mm=50 / 64, muon=False, members=2, batch=2
+        ),
+        "boosted": Recipe([], 5, 0.3, members=2),
+        "full-ct": Recipe([4, 4], 3, patch_voxels=24, spacing_mm=12, members=2, batch=2),
+        "lungs": Recipe([8], 50, 1e-2, batch=1, patch_voxels=32),
+    },
+    folds=2,
+    min_gain=0.0,
+    min_scans_per_outcome=5,
+)
+
+
+def card(folder, name):
+    return json.loads((folder / f"{name}.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Sixteen generated chests with one nodule each; the large ones are cancers."""
+    folder, rng = tmp_path_factory.mktemp("site"), np.random.default_rng(0)
+    clear = chest_phantom(nodules=()).hu.block_averaged(2)
+    points = clear.grid.to_lps(np.moveaxis(np.indices(clear.grid.shape), 0, -1))
+    rows = []
+    for number in range(16):
+        center, diameter_mm = (
+            rng.uniform([-85, -20, 20], [-60, 20, 50]),
+            (7 if number % 2 else 18) + rng.random(),
+        )
+        inside = np.clip(
+            0.5 + (diameter_mm / 2 - np.linalg.norm(points - center, axis=-1)) / 2, 0, 1
+        )
+        write_image(
+            Volume(np.int16(clear.values + inside * (40 - clear.values)), clear.grid),
+            folder / f"1.2.{number}.nrrd",
+        )
+        write_image(Volume(np.uint8(inside > 0.5), clear.grid), folder / f"mask{number}.nrrd")
+        rows.append(
+            {
+                "name": f"1.2.{number}",
+                "n": number,
+                "at": ",".join(map(str, center)),
+                "mm": diameter_mm,
+                "cancer": 1 - number % 2,
+            }
+        )
+    for name, header, line in (
+        (
+            "outlines",
+            "path,patient_id,outline,outcome,complete",
+            "{name}.nrrd,P{n},mask{n}.nrrd,{cancer},yes",
+        ),
+        (
+            "luna25",
+            "PatientID,SeriesInstanceUID,CoordX,CoordY,CoordZ,label",
+            "P{n},{name},{at},{cancer}",
+        ),
+        ("luna16", "seriesuid,coordX,coordY,coordZ,diameter_mm", "{name},{at},{mm}"),
+    ):
+        (folder / f"{name}.csv").write_text(
+            "\n".join([header, *(line.format(**row) for row in rows)])
+        )
+    return folder
+
+
+def test_every_model_trains_anew_on_a_sites_manifest_and_predicts(site, tmp_path):
+    stages = ["outliner", *families.TITLES, "ensemble", "detector", "verifier", "lungs"]
+    LungCADLib.train(site / "outlines.csv", tmp_path, mode="anew", recipe=TINY, stages=stages)
+    models = Models.load(tmp_path)
+    (nodule,) = LungCADLib.measure(chest_phantom(), [(-78, -8, 38)], models=models).nodules
+    assert set(nodule.assessment.family_scores) == set(families.TITLES.values())
+    assert all(0 < score < 1 for score in nodule.assessment.family_scores.values())
+    assert len(nodule.assessment.leading_features) == 3
+    assert "site's own outcomes" in models.ensemble.basis
+    assert "diameter" in card(tmp_path, "ensemble")["out_of_fold"]["ablation"]
+    assert models.full_ct is None
+    for name in ("densenet", "deeppnp"):
+        model = models.families[name]
+        _, inputs = families.network_inputs(nodule.whole.outline, chest_phantom().hu, model.recipe)
+        assert np.isfinite(model.members[0].grad_cam(*(one[:1] for one in inputs))).all()
+
+    hu = chest_phantom().hu
+    learnt, thresholded = segment_lungs(hu, models.lungs).mask, segment_lungs(hu).mask
+    kept = learnt.resampled(thresholded.grid, outside=0).values > 0.5
+    assert kept[thresholded.values].mean() > 0.8
+    assert learnt.values.sum() < 1.3 * thresholded.values.sum()
+
+
+def test_fine_tuning_resumes_after_an_interruption_with_the_same_result(site, tmp_path):
+    recipes = replace(TINY, models={"rater": Recipe([], 550, members=2, batch=2)})
+
+    def interrupt(stage, fraction):
+        if stage.startswith("Training rater 1") and fraction > 0.95:
+            raise KeyboardInterrupt
+
+    def run(name, **options):
+        LungCADLib.train(
+            site / "luna25.csv", tmp_path / name, scans=site, recipe=recipes, **options
+        )
+
+    with pytest.raises(KeyboardInterrupt):
+        run("resumed", on_progress=interrupt)
+    steps = []
+    run("resumed", on_progress=lambda stage, _: steps.append(stage.startswith("Training rater 1")))
+    run("straight", stages=["rater"])
+    assert sum(steps) == 10
+    assert (
+        card(tmp_path / "resumed", "rater")["weights"]
+        == card(tmp_path / "straight", "rater")["weights"]
+        != card(SHIPPED, "rater")["weights"]
+    )
+    assert card(tmp_path / "resumed", "detector")["weights"] == card(SHIPPED, "detector")["weights"]
+    assert card(tmp_path / "resumed", "ensemble")["validation"]["ensemble"]["n"] == 3
+
+
+def test_recalibration_and_a_full_ct_model_change_only_the_scores(site, models, tmp_path):
+    LungCADLib.train(site / "luna25.csv", tmp_path, scans=site, mode="recalibrate")
+    assert card(tmp_path, "rater")["weights"] == card(SHIPPED, "rater")["weights"]
+    phantom = chest_phantom((Sphere((-78, -8, 38), 18), Sphere((72, 38, -32), 7)))
+    shipped, recalibrated = (LungCADLib.analyze(phantom, models=one) for one in (models, tmp_path))
+    assert (
+        recalibrated.malignancy(recalibrated.nodule(1))
+        > 0.5
+        > shipped.malignancy(shipped.nodule(1))
+    )
+    assert shipped.scan_score == shipped.malignancy(shipped.nodule(1))
+
+    LungCADLib.train(site / "luna25.csv", tmp_path, scans=site, recipe=TINY, stages=["full-ct"])
+    updated = LungCADLib.analyze(phantom, models=tmp_path)
+    first, second = (
+        updated.malignancy(one) / recalibrated.malignancy(recalibrated.nodule(one.id))
+        for one in updated.nodules
+    )
+    assert first == pytest.approx(second)
+    assert (
+        updated.malignancy(updated.nodule(1))
+        == pytest.approx(updated.scan_score)
+        != recalibrated.scan_score
+    )
+
+
+def test_luna16_tables_and_corrected_results_are_split_by_patient(site, models, tmp_path):
+    data = SiteData(site / "luna16.csv", site, models, lambda *_: None)
+    train, val = ({cube.patient for cube in data.cubes(split)} for split in ("train", "val"))
+    assert (len(train), len(val), train & val, data.has_complete_scans) == (13, 3, set(), True)
+    assert not any(cube.is_outlined for cube in data.cubes("train"))
+
+    findings = LungCADLib.analyze(site / "1.2.0.nrrd", tmp_path / "unread", models=models)
+    with pytest.raises(LungCADError, match="unreviewed"):
+        LungCADLib.train(tmp_path / "unread", tmp_path / "out")
+    write_results(
+        findings.with_nodules([replace(findings.nodule(1), review=Review.ACCEPTED)]),
+        tmp_path / "read",
+    )
+    (tmp_path / "outcomes.csv").write_text("path,patient_id,id,outcome\nread,P,1,cancer\n")
+    (cube,) = SiteData(tmp_path / "outcomes.csv", None, models, lambda *_: None).cubes("train")
+    assert (cube.outcome, cube.is_outlined, cube.volume_mm3) == (
+        True,
+        True,
+        findings.nodule(1).whole.volume_mm3,
+    )
+
+    (tmp_path / "sealed.csv").write_text("path,patient_id\nread,LIDC-IDRI-0015\n")
+    assert SiteData(tmp_path / "sealed.csv", None, models, lambda *_: None).cubes("train") == []
+
+
+def test_the_full_ct_model_learns_and_attends_to_the_lesion(tmp_path):
+    rng, recipe = np.random.default_rng(0), Recipe([8, 16], 150, batch=8, patch_voxels=24)
+
+    def example(has_cancer):
+        hu, target = rng.normal(-850, 60, (24, 24, 24)), np.zeros((24, 24, 24), bool)
+        for _ in range(4):  # vessels
+            hu[:, rng.integers(24), rng.integers(24)] = 0
+        if has_cancer:
+            k, j, i = rng.integers(4, 20, 3)
+            hu[k - 1 : k + 2, j - 1 : j + 2, i - 1 : i + 2], target[k, j, i] = 0, True
+        return whole_scan.Example(hu, target, has_cancer)
+
+    torch.manual_seed(0)
+    network = ScanAttention(recipe.widths)
+    whole_scan.train_full_ct(
+        network,
+        [example(n % 2 == 0) for n in range(120)],
+        recipe,
+        tmp_path / "checkpoint",
+        lambda *_: None,
+    )
+    unseen = [example(n % 2 == 0) for n in range(40)]
+    with torch.no_grad():
+        logits, attention = network.cpu().attend(
+            torch.tensor(np.array([one.hu for one in unseen]), dtype=torch.float32)
+        )
+    assert auc(np.array([one.has_cancer for one in unseen]), logits.numpy()) > 0.95
+    peaks = [
+        4 * np.array(np.unravel_index(one.argmax(), one.shape)) + 1.5
+        for one in attention.numpy()[::2]
+    ]
+    assert (
+        np.mean(
+            [
+                np.abs(peak - np.argwhere(one.target)[0]).max() < 4
+                for peak, one in zip(peaks, unseen[::2], strict=True)
+            ]
+        )
+        >= 0.9
+    )
+
+
+def test_members_see_every_malignant_case_and_one_share_of_the_benign():
+    labels = [row % 7 == 0 for row in range(700)]
+    folds = patient_folds([str(row // 2) for row in range(700)], 5)
+    assert np.array_equal(folds[::2], folds[1::2])
+    for member in range(15):
+        rows = member_rows(member, folds, labels, Recipe([], 1, benign_shares=3))
+        outside = folds != member % 5
+        assert np.array_equal(rows[labels], outside[labels])
+        assert not rows[~outside].any()
+        assert rows[~np.array(labels)].sum() == pytest.approx(600 * 0.8 / 3, rel=0.15)
+
+
+def test_stacking_is_convex_and_ignores_noise():
+    rng = np.random.default_rng(0)
+    labels = rng.random(2000) < 0.4
+    stack = Stack.fit({"good": rng.normal(3 * labels), "noise": rng.normal(size=2000)}, labels)
+    assert sum(stack.weights.values()) == pytest.approx(1)
+    assert stack.weights["good"] > 0.95
+
+
+def test_the_paper_recipe_builds_its_networks():
+    models = RECIPES["paper"].models
+    networks = {
+        name: NETWORKS[name](recipe.widths) for name, recipe in models.items() if name in NETWORKS
+    }
+    assert sum(isinstance(layer, torch.nn.Conv3d) for layer in networks["densenet"].modules()) == 39
+    assert [
+        models[name].members for name in ("detector", "outliner", "densenet", "slices", "boosted")
+    ] == [5, 10, 15, 15, 15]
+
+
+def test_the_two_radiomics_libraries_agree_on_real_nodules(shared):
+    pytest.importorskip("radiomics", reason="needs pyradiomics, which .ci/run builds")
+    for cube in Lidc(shared).cubes("val")[::40]:
+        patch = radiomics.isotropic_patch(consensus_outline(cube), cube.hu)
+        first, second = radiomics.with_pyradiomics(*patch), radiomics.with_fastrad(*patch)
+        assert len(first) == 107
+        assert second == pytest.approx(first, rel=2e-3, abs=1e-4)
+
+
+def test_the_lidc_folder_keeps_its_splits_apart(shared):
+    train, val = (
+        {cube.patient for cube in Lidc(shared).cubes(split)} for split in ("train", "val")
+    )
+    assert not train & val
+    assert all(int(patient[-4:]) % 5 for patient in train | val)
+    assert [one.patient for one in Lidc(shared).scans("val")] == ["LIDC-IDRI-0003"]
+    assert list(Lidc(shared).scans("train")) == []
+
+
+def test_shipped_scores_separate_val_nodules_and_track_screening(shared, models):
+    from LungCADLib.training import validation
+
+    cubes = Lidc(shared).cubes("val")
+    figures = validation.scoring_figures(cubes, validation.measure_all(models, cubes))
+    assert figures["ensemble"]["auc"] >= 0.96 > figures["diameter"]["auc"]
+    for (low, _, cancers, patients), band in zip(
+        SCREENING_BANDS, figures["calibration_by_long_axis"].values(), strict=True
+    ):
+        assert (
+            band["mean_score"] < 0.01
+            if low < 8
+            else 0.5 < band["mean_score"] / (cancers / patients) < 2
+        )
