@@ -30,7 +30,8 @@ _HOMES = {
     "train": "jobs.training",
     "load": "storage.results",
 }
-__all__ = ["LungCADError", *_HOMES]
+__all__ = ["LungCADError"]
+__all__.extend(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -58,9 +58,9 @@ def point_at(
                 changed.append(replace(known, review=Review.ACCEPTED))
             return findings.with_nodules(changed), known.id
     for neighbour in findings.nodules:
-        if neighbour is not moved and neighbour.overlaps(outlined):
-            if rest := outlined.whole.outline.without(neighbour.whole.outline):
-                outlined = replace(outlined, whole=measure(rest, hu))
+        is_in_the_way = neighbour is not moved and neighbour.overlaps(outlined)
+        if is_in_the_way and (rest := outlined.whole.outline.without(neighbour.whole.outline)):
+            outlined = replace(outlined, whole=measure(rest, hu))
     if moved:
         nodule = replace(
             with_outline(moved, outlined.whole, hu), outline_uncertain=outlined.outline_uncertain

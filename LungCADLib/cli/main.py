@@ -44,6 +44,9 @@ def demo(**arguments: Any) -> None:
 @options.thorough
 @options.date
 @options.series
+@click.option(
+    "--prior", type=options.PATH, metavar="DIR", help="Prefer the series with this prior's kernel."
+)
 @options.models
 @options.context
 def analyze(no_lung_filter: bool, **arguments: Any) -> None:

@@ -6,7 +6,10 @@ from typing import Any
 from LungCADLib.evaluation.roc import METRICS
 
 Figures = dict[str, Any]
-WELCH_NOTE = "Welch's test counts each resample as an observation, so it overstates significance. Rely on DeLong's."
+WELCH_NOTE = (
+    "Welch's test counts each resample as an observation, so it overstates significance. "
+    "Rely on DeLong's."
+)
 
 
 @dataclass(frozen=True)

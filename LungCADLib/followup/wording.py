@@ -41,7 +41,8 @@ def change_text(change: Change) -> str:
     volume, before = change.volume, change.earlier.whole
     parts = [
         f"was {before.reported_mean_mm} mm and {rounded(before.volume_mm3)} mm³",
-        f"{signed(change.diameter_mm, 1)} mm and {signed(volume.percent)}% in volume over {counted(volume.days, 'day')}",
+        f"{signed(change.diameter_mm, 1)} mm and {signed(volume.percent)}% in volume "
+        f"over {counted(volume.days, 'day')}",
     ]
     if volume.is_growth and volume.vdt_days:
         advisory = (

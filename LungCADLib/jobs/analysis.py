@@ -19,7 +19,7 @@ from LungCADLib.progress import OnProgress, unreported
 from LungCADLib.scans.geometry import Point, as_point
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.scans.scan import Scan
-from LungCADLib.storage.results import Stored, check_replaceable, write_results
+from LungCADLib.storage.results import Stored, check_replaceable, load, write_results
 from LungCADLib.tables import read_table
 
 MAX_POINTS = 10_000
@@ -36,6 +36,7 @@ def analyze(
     thorough: bool = False,
     date: datetime.date | None = None,
     series: str | None = None,
+    prior: str | Path | None = None,
     context: Context | None = None,
     models: ModelsLike = None,
     on_progress: OnProgress = unreported,
@@ -51,6 +52,7 @@ def analyze(
         thorough: Search in all eight mirror images, and with every detector.
         date: The date of a scan that records none.
         series: The number or UID of the DICOM series to take.
+        prior: A prior's results folder. Among thin series, the one with its kernel is preferred.
         context: The clinical context, without which there is no category or advice.
         models: A site's model folder, or models already loaded.
 
@@ -60,7 +62,7 @@ def analyze(
     if min_score is not None and not 0 <= min_score <= 1:
         raise LungCADError(f"The minimum score must lie between 0 and 1, not {min_score}.")
     on_progress("Reading the scan", 0.0)
-    scan = _opened(scan, series, date)
+    scan = _opened(scan, series, date, load(prior).source.acquisition.kernel if prior else "")
     earlier = check_replaceable(
         output, scan.pixel_hash, keeps=lambda held: held.findings.is_of(scan)
     )
@@ -114,8 +116,14 @@ def loaded(models: ModelsLike) -> Models:
     return models if isinstance(models, Models) else Models.load(models)
 
 
-def _opened(scan: str | Path | Scan, series: str | None, date: datetime.date | None) -> Scan:
-    scan = scan if isinstance(scan, Scan) else read_scan(scan, series=series)
+def _opened(
+    scan: str | Path | Scan, series: str | None, date: datetime.date | None, prior_kernel: str = ""
+) -> Scan:
+    scan = (
+        scan
+        if isinstance(scan, Scan)
+        else read_scan(scan, series=series, prior_kernel=prior_kernel)
+    )
     return replace(scan, source=scan.source.dated(date)) if date else scan
 
 

@@ -39,7 +39,11 @@ def isotropic_patch(outline: Outline, hu: Volume) -> tuple[Volume, Volume]:
     low, high = outline.bounds_lps_mm
     spacing_mm = max(SPACING_MM, float((high - low).max()) / MAX_VOXELS_ACROSS)
     grid = Grid.covering(low, high, spacing_mm).padded(1)
-    mask = outline.field().resampled(grid, outside=-1).values > 0
+    padded = outline.grid.padded(1)
+    filled = Volume(outline.placed_on(padded), padded).resampled(grid, outside=0).values
+    # The fullest voxels that make up its volume: a fixed level would wear a small nodule down.
+    count = min(max(round(outline.volume_mm3 / grid.voxel_volume_mm3), 1), filled.size)
+    mask = (filled >= np.partition(filled, -count, axis=None)[-count]) & (filled > 0)
     return Volume(np.rint(hu.resampled(grid).values).clip(*HU_RANGE), grid), Volume(
         mask.astype(np.uint8), grid
     )
@@ -69,6 +73,8 @@ def with_fastrad(image: Volume, mask: Volume) -> Features:
         fastrad.MedicalImage(torch.from_numpy(image.values), spacing),
         fastrad.Mask(torch.from_numpy(mask.values), spacing),
     )
+    # fastrad takes the lower of two middle values.
+    found["firstorder:median"] = np.median(image.values[mask.values > 0])
     return {
         _pyradiomics_name(name): float(value)
         for name, value in found.items()

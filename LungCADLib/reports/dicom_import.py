@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import highdicom
 import numpy as np
@@ -39,7 +40,7 @@ def import_findings(
         if scan.source.acquisition.series_uid not in series:
             raise ResultsError(f"{sr_path.name} was made on another series than this scan.")
         content = sr.MeasurementReport.from_sequence([document])
-        groups = content.get_volumetric_roi_measurement_groups()
+        groups: list[Any] = content.get_volumetric_roi_measurement_groups()
         if groups and seg_path is None:
             raise ResultsError(
                 f"{sr_path.name} refers to a SEG, which holds the outlines. Give that too."
@@ -145,4 +146,4 @@ def _texts(group: sr.ContentSequence, name: sr.CodedConcept) -> list[str]:
 
 
 def _words(group: Group | sr.MeasurementsAndQualitativeEvaluations) -> dict[str, str]:
-    return {one.name.value: one.value.meaning for one in group.get_qualitative_evaluations()}
+    return {one.name.value: one[0].value.meaning for one in group.get_qualitative_evaluations()}

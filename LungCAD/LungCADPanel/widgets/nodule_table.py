@@ -29,7 +29,8 @@ class NoduleTable:
         table.setMinimumHeight(170)
         table.verticalHeader().hide()
         table.verticalHeader().setDefaultSectionSize(22)
-        table.horizontalHeader().setSortIndicatorShown(True)
+        table.horizontalHeader().setHighlightSections(False)
+        table.horizontalHeader().setMinimumSectionSize(24)
         table.horizontalHeader().connect("sectionClicked(int)", self._sort_by)
 
         def on_selection() -> None:
@@ -101,6 +102,8 @@ class NoduleTable:
                 if nodule.review is Review.REJECTED:
                     item.setFont(struck)
                 table.setItem(row, column, item)
+        # The arrow widens every column, so it shows only once the order is not by rank.
+        table.horizontalHeader().setSortIndicatorShown(bool(self._sorted_by or self._descending))
         table.resizeColumnsToContents()
         direction = qt.Qt.DescendingOrder if self._descending else qt.Qt.AscendingOrder
         table.horizontalHeader().setSortIndicator(self._sorted_by, direction)

@@ -59,10 +59,13 @@ class PriorPicker:
     def refresh(self) -> None:
         session = self._session
         loaded = {one.findings.source.acquisition.series_uid for one in session.readings.values()}
+        priors = session.reading.findings.priors if session.reading else ()
+        taken = [
+            session.volume,
+            *(one.volume.node for prior in priors if (one := session.reading_of(prior.findings))),
+        ]
         options = [
-            (node.GetName(), node)
-            for node in scalar_volumes(session.scene)
-            if node is not session.volume
+            (node.GetName(), node) for node in scalar_volumes(session.scene) if node not in taken
         ]
         options += [(series.label, series) for series in self._series() if series.uid not in loaded]
         self._offered.set_options(options)
