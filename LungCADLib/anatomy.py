@@ -62,6 +62,10 @@ class Lungs:
         box = Grid.covering(low_lps_mm, high_lps_mm, self.labels.grid.spacing_mm[0])
         return bool(self.mask.resampled(box, outside=0).values.any())
 
+    def adjoins(self, lesion: Volume) -> bool:
+        """Whether any of a lesion's mask lies in the lungs, or within a coarse voxel of them."""
+        return bool(self.mask.resampled(lesion.grid, outside=0).values[lesion.values].any())
+
     def lobe_at(self, point_lps_mm: Point) -> Lobe:
         """Estimate a lobe from the point's place within the nearest lung."""
         label = self._nearest_label(point_lps_mm)

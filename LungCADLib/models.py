@@ -63,6 +63,7 @@ class Models:
     """
 
     detector: Model
+    verifier: Model
     outliner: Model
     families: dict[str, Model]
     ensemble: Ensemble
@@ -92,6 +93,7 @@ class Models:
             )
             models = cls(
                 load_model(folder, "detector"),
+                load_model(folder, "verifier"),
                 load_model(folder, "outliner"),
                 families,
                 ensemble,
@@ -131,6 +133,7 @@ class Models:
     def _all(self) -> dict[str, Model]:
         named = {
             "detector": self.detector,
+            "verifier": self.verifier,
             "outliner": self.outliner,
             "full-ct": self.full_ct,
             "lungs": self.lungs,

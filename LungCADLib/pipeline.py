@@ -13,6 +13,7 @@ from LungCADLib.detection.candidates import (
 )
 from LungCADLib.detection.merging import distinct_nodules
 from LungCADLib.detection.outlines import outline_candidate
+from LungCADLib.detection.verification import verified
 from LungCADLib.errors import ScanError
 from LungCADLib.findings import Findings, Nodule, Origin, Status
 from LungCADLib.malignancy.assessment import assess
@@ -34,17 +35,16 @@ def analyze_scan(
 ) -> Findings:
     """Find, outline, measure and score the nodules in `lungs`, or anywhere if there are none."""
     on_window = stage(on_progress, "Searching for nodules", 0.2, 0.8)
+    searched = search_volume(scan.hu, lungs)
+    detectors = models.detector.members if thorough else models.detector.members[:1]
     candidates = find_candidates(
-        search_volume(scan.hu, lungs),
-        models.detector.members if thorough else models.detector.members[:1],
-        flips=ALL_FLIPS if thorough else NO_FLIPS,
-        on_window=on_window,
+        searched, detectors, flips=ALL_FLIPS if thorough else NO_FLIPS, on_window=on_window
     )
-    if lungs:
-        candidates = [found for found in candidates if lungs.touches(*found.bounds_lps_mm)]
+    candidates = [found for found in candidates if not lungs or lungs.touches(*found.bounds_lps_mm)]
+    candidates = verified(candidates, searched, models.verifier.members)
 
     nodules = distinct_nodules(
-        candidates, scan.hu, models, stage(on_progress, "Outlining", 0.8, 0.93)
+        candidates, scan.hu, lungs, models, stage(on_progress, "Outlining", 0.8, 0.93)
     )
 
     on_scored = stage(on_progress, "Scoring", 0.93, 1.0)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.boxes import Candidate
 from LungCADLib.detection.outlines import outline_candidate
 from LungCADLib.findings import MIN_NODULE_MM, Nodule
@@ -14,7 +15,11 @@ MAX_WEAKER_CANDIDATES = 20
 
 
 def distinct_nodules(
-    candidates: Sequence[Candidate], hu: Volume, models: Models, on_done: Callable[[float], None]
+    candidates: Sequence[Candidate],
+    hu: Volume,
+    lungs: Lungs | None,
+    models: Models,
+    on_done: Callable[[float], None],
 ) -> list[Nodule]:
     """Outline candidates, strongest first, joining those whose outlines intersect.
 
@@ -28,6 +33,8 @@ def distinct_nodules(
         if any(_accounts_for(nodule, candidate) for nodule in nodules):
             continue
         nodule = outline_candidate(candidate, hu, models.outliner.members)
+        if lungs and not lungs.adjoins(nodule.whole.outline.mask):
+            continue
         overlapping = [other for other in nodules if other.overlaps(nodule)]
         if overlapping and candidate.score < models.min_score:
             continue

@@ -1,6 +1,7 @@
 """Find the DICOM images in a folder, zip or file, and describe each of their frames."""
 
 import io
+import logging
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -55,9 +56,15 @@ class Frame:
 @contextmanager
 def tolerating_bad_values() -> Iterator[None]:
     """Silence pydicom's warnings about non-conformant values, which quote patient data."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="(pydicom|highdicom)")
-        yield
+    logger = logging.getLogger("pydicom")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="(pydicom|highdicom)")
+            yield
+    finally:
+        logger.setLevel(level)
 
 
 @contextmanager

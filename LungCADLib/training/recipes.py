@@ -30,14 +30,7 @@ RECIPES = {
             "densenet": Recipe([16, 8], 400, members=4, batch=16, spacing_mm=1.0),
             "slices": Recipe([16, 16, 32], 500, members=4, batch=16, spacing_mm=1.0),
             "deeppnp": Recipe(
-                [25, 50],
-                300,
-                2e-3,
-                members=4,
-                batch=12,
-                patch_voxels=64,
-                spacing_mm=50 / 64,
-                muon=False,
+                [50, 50], 700, 1e-3, members=4, batch=16, spacing_mm=50 / 32, muon=False
             ),
             "boosted": Recipe([], 200, 0.05, members=4),
             "full-ct": Recipe(

@@ -73,7 +73,7 @@ def actions(reader, place, folder):
         ),
         "state context": lambda: reader.choose("exam_setting", "screening, baseline"),
         "copy text": lambda: reader.click("copy"),
-        "save results": lambda: reader.click("save", folder),
+        "save results": lambda: reader.click("save", tempfile.mkdtemp(dir=folder)),
     }
 
 
@@ -98,7 +98,11 @@ def main(path):
 
             run("open results", lambda: reader.click("open", folder))  # noqa: B023
             run("start the worker", lambda: reader.click("add"))  # noqa: B023
-            for place in places[-ROUNDS:]:
+            for number, place in enumerate(places[-ROUNDS:]):
+                if number == ROUNDS - 1:  # a reopened scene's segments share one large labelmap
+                    reader.save_and_reopen_scene(Path(folder, "scene.mrb"))
+                    reader.click("add")
+                    reader.wait()
                 for name, action in actions(reader, place, folder).items():
                     run(name, action)
         reader.quit()

@@ -6,7 +6,8 @@ import slicer
 from PySide6.QtCore import Qt
 
 from LungCADLib.findings import Review
-from support.reader import coordinates
+from LungCADLib.phantom import chest_phantom
+from support.reader import coordinates, volumes
 
 
 def current(reader):
@@ -159,3 +160,22 @@ def test_clicking_a_point_selects_its_row(reading):
     display.SetActiveControlPoint(reading.point_index(3))
     display.InvokeEvent(display.JumpToPointEvent)
     assert current(reading).id == 3
+
+
+def test_marks_never_lie_over_another_volume(reading):
+    points = reading.nodes.points.node
+    other = volumes.add_volume(reading.scene, chest_phantom().hu, "Other")
+    reading.session.views.show(other)  # as Slicer does when it loads one
+    reading.settle()
+    assert reading.widget("volume").currentText() == "Other"
+    assert not points.GetDisplayVisibility()
+
+
+def test_findings_that_arrive_during_a_drag_are_not_taken_for_deleted(reading):
+    points = reading.nodes.points.node
+    points.InvokeEvent(points.PointStartInteractionEvent)
+    reading.widget("sensitivity").setValue(95)
+    points.InvokeEvent(points.PointEndInteractionEvent)
+    reading.settle()
+    assert not reading.findings.holds_readers_work
+    reading.assert_all_agree()

@@ -20,7 +20,7 @@ LOGICS = ("Color", "Volumes", "Markups", "SegmentationsModule", "Tables", "Texts
 # As declared in Slicer's qMRMLSegmentEditorWidget.h.
 EDITOR_SLOTS = """setMRMLSegmentEditorNode setMRMLScene setSegmentationNode setSourceVolumeNode
 setCurrentSegmentID setActiveEffect setActiveEffectByName setEffectNameOrder removeViewObservations
-setUnorderedEffectsVisible setSegmentationNodeSelectorVisible setSourceVolumeNodeSelectorVisible
+setSegmentationNodeSelectorVisible setSourceVolumeNodeSelectorVisible
 setSpecifyGeometryButtonVisible setAddRemoveSegmentButtonsVisible setShow3DButtonVisible
 setSwitchToSegmentationsButtonVisible setMaskingSectionVisible setUndoEnabled""".split()  # noqa: SIM905
 
@@ -39,6 +39,9 @@ class SegmentEditorWidget(pythonqt.Wrapper):
 
     def __getattr__(self, name):
         return getattr(self.calls, name)
+
+    def __setattr__(self, name, value):
+        assert name == "unorderedEffectsVisible"  # a property whose setter is not a slot
 
 
 class ScriptedLoadableModule:

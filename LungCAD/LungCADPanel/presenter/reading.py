@@ -94,7 +94,7 @@ class Reading:
         made = self.nodes.edits() if self.nodes.is_whole else []
         findings = self.findings
         for edit in made:
-            if not isinstance(edit, edits.PointPlaced):
+            if not isinstance(edit, edits.PointPlaced) and edit.nodule_id in findings.by_id:
                 findings = findings.with_nodules(
                     [self._edited(findings.nodule(edit.nodule_id), edit)]
                 )

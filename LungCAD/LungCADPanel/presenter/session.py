@@ -80,6 +80,9 @@ class Session:
         ]
         self._observers.add(scene, events, self._fall_behind)
         self._observers.add(scene, [scene.StartCloseEvent], self._close_readings)
+        self._in_views: Node | None = None
+        if composite := self.views.leading_composite:
+            self._observers.add(composite, [vtk.vtkCommand.ModifiedEvent], self._fall_behind)
         worker.before_reply = self.catch_up
         self.catch_up()
 
@@ -206,6 +209,7 @@ class Session:
             node = store.GetNodeReference(VOLUME_ROLE)
             if node in volumes and node not in self.readings and store not in self._unusable:
                 self._reopen(node, store)
+        self._follow_views(volumes)
         if self.volume not in volumes:
             self.volume = next(iter(self.readings), volumes[-1] if volumes else None)
         for reading in list(self.readings.values()):
@@ -226,6 +230,14 @@ class Session:
         self.on_change = self.on_progress = lambda: None
         self._heat_map.show(None, None)
         self.worker.close()
+
+    def _follow_views(self, volumes: list[Node]) -> None:
+        """When the views turn to another volume the panel does too, or its marks would lie over that."""
+        composite = self.views.leading_composite
+        shown = self.scene.GetNodeByID(composite.GetBackgroundVolumeID()) if composite else None
+        if shown is not self._in_views and shown in volumes:
+            self.volume = shown
+        self._in_views = shown
 
     def _fall_behind(self) -> None:
         self._is_behind = True

@@ -1,15 +1,17 @@
 """The point list: one point for each reported nodule."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import slicer
 
 from LungCADLib.findings import Findings, Review
 from LungCADLib.scans.geometry import Point
-from LungCADPanel.scene.coordinates import to_ras
+from LungCADPanel.scene.coordinates import Node, to_ras
 from LungCADPanel.scene.edits import Edit, PointDeleted, PointPlaced
 from LungCADPanel.scene.markups import MOVED_MM, WatchedMarkups
+from LungCADPanel.scene.observers import Observers
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,21 @@ class _Marker:
 class NodulePoints(WatchedMarkups):
     """A point's description holds its key, since indices shift and IDs cannot be chosen."""
 
-    def nodule_id_at(self, index: int, findings: Findings) -> int | None:
-        marker = _markers(findings).get(self.node.GetNthControlPointDescription(index))
+    def __init__(
+        self, node: Node, shown: Findings, observers: Observers, on_edit: Callable[[], None]
+    ) -> None:
+        super().__init__(node, observers, on_edit)
+        self._shown = shown  # falls behind the findings while a point is being dragged
+
+    def nodule_id_at(self, index: int) -> int | None:
+        marker = _markers(self._shown).get(self.node.GetNthControlPointDescription(index))
         return marker.nodule_id if marker else None
 
-    def edits(self, shown: Findings) -> list[Edit]:
+    def edits(self) -> list[Edit]:
         """How the points differ from the findings that they last showed."""
         if self.is_dragging:
             return []
-        missing = _markers(shown)
+        missing = _markers(self._shown)
         edits: list[Edit] = []
         for index in self.placed():
             marker = missing.pop(self.node.GetNthControlPointDescription(index), None)
@@ -45,6 +53,7 @@ class NodulePoints(WatchedMarkups):
     def show(self, findings: Findings) -> None:
         if self.is_dragging:
             return
+        self._shown = findings
         node, missing = self.node, _markers(findings)
         with slicer.util.NodeModify(node):
             for index in reversed(self.placed()):

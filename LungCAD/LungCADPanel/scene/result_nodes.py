@@ -80,7 +80,7 @@ class ResultNodes:
         return all(map(self._scene.IsNodePresent, nodes))
 
     def edits(self) -> list[Edit]:
-        edits = [*self.points.edits(self._shown), *self.segments.edits(self._shown)]
+        edits = [*self.points.edits(), *self.segments.edits(self._shown)]
         return edits + [edit for lines in self.axes for edit in lines.edits()]
 
     def show(self, findings: Findings, columns: list[Column], selected: Nodule | None) -> None:
@@ -150,7 +150,7 @@ class ResultNodes:
             self._saved[role] = self._add(*SAVED_NODES[role])
         for role, node in self._saved.items():
             self.store.SetNodeReferenceID(role, node.GetID())
-        self.points = NodulePoints(self._saved[POINTS], self._observers, self._edited)
+        self.points = NodulePoints(self._saved[POINTS], self._shown, self._observers, self._edited)
         self.segments = NoduleSegments(self._saved[SEGMENTATION], self._observers, self._edited)
         self.table = self._saved[TABLE]
         self.axes = [self._axis_lines(of_core=False), self._axis_lines(of_core=True)]
@@ -191,5 +191,5 @@ class ResultNodes:
 
     def _point_clicked(self) -> None:
         index = self.points.node.GetDisplayNode().GetActiveControlPoint()
-        if index >= 0 and (nodule_id := self.points.nodule_id_at(index, self._shown)):
+        if index >= 0 and (nodule_id := self.points.nodule_id_at(index)):
             self._on_point_clicked(nodule_id)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import slicer
+from scipy import ndimage
 
 from LungCADLib.findings import Findings
 from LungCADLib.measuring.outline import Outline
 from LungCADLib.reports.key_images import CORE_COLOR
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume, bounding_region
+from LungCADLib.scans.geometry import Grid, Region, Volume
 from LungCADLib.wording import nodule_color, nodule_name, segment_id
 from LungCADPanel.scene.coordinates import Node, from_oriented_image, to_oriented_image
 from LungCADPanel.scene.edits import Edit, SegmentPainted
@@ -32,15 +33,14 @@ class NoduleSegments:
         self.node = node
         # For each segment: the labelmap's time when it was last seen to match this outline.
         self._matched: dict[str, tuple[int, Outline]] = {}
+        self._regions: tuple[int, list[Region | None]] = (0, [])
         kind = slicer.vtkSegmentation
         observers.add(node, [kind.SourceRepresentationModified, kind.SegmentRemoved], on_edit)
 
     def edits(self, shown: Findings) -> list[Edit]:
         """How the segments differ from the findings that they last showed."""
         return [
-            SegmentPainted(
-                wanted.nodule_id, wanted.of_core, segment_mask(self.node, key, shown.grid)
-            )
+            SegmentPainted(wanted.nodule_id, wanted.of_core, self._mask(key, shown.grid))
             for key, wanted in _segments(shown).items()
             if not self._holds(key, wanted.outline, shown.grid)
         ]
@@ -70,40 +70,41 @@ class NoduleSegments:
         time, matched = self._matched.get(key, (0, None))
         if matched is outline and time and time == self._time(key):
             return True
-        mask = segment_mask(self.node, key, scan_grid)
+        mask = self._mask(key, scan_grid)
         grid = mask.grid.spanning(outline.grid)
         holds = np.array_equal(mask.placed_on(grid), outline.mask.placed_on(grid))
         self._matched[key] = (self._time(key) if holds else 0, outline)
         return holds
 
+    def _mask(self, key: str, scan_grid: Grid) -> Volume:
+        """A segment on a crop of the scan's grid; one empty voxel if it is empty or gone."""
+        labels = self._labels(key)
+        if labels is None:
+            return Volume(np.zeros((1, 1, 1), bool), scan_grid.cropped((slice(0, 1),) * 3))
+        padded = labels.grid.padded(1)
+        grid = scan_grid.cropped(scan_grid.region_around(padded))
+        # The reader may have given the segmentation another geometry than the volume's.
+        return Volume(
+            Volume(labels.placed_on(padded), padded).resampled(grid, outside=0).values >= 0.5, grid
+        )
+
+    def _labels(self, key: str) -> Volume | None:
+        segment = self.node.GetSegmentation().GetSegment(key)
+        layer = from_oriented_image(segment.GetRepresentation(LABELMAP)) if segment else None
+        if layer is None:
+            return None
+        # Saving packs the segments into one large labelmap, which is searched once for all of them.
+        time, value = self._time(key), segment.GetLabelValue()
+        if self._regions[0] != time:
+            self._regions = (time, ndimage.find_objects(layer.values))
+        if value > len(self._regions[1]) or (region := self._regions[1][value - 1]) is None:
+            return None
+        return Volume(layer.values[region] == value, layer.grid.cropped(region))
+
     def _time(self, key: str) -> int:
         segment = self.node.GetSegmentation().GetSegment(key)
         labelmap = segment and segment.GetRepresentation(LABELMAP)
         return labelmap.GetMTime() if labelmap else 0
-
-
-def segment_mask(node: Node, key: str, scan_grid: Grid) -> Volume:
-    """A segment on a crop of the scan's grid; one empty voxel if it is empty or gone."""
-    labels = segment_labels(node, key)
-    if labels is None:
-        return Volume(np.zeros((1, 1, 1), bool), scan_grid.cropped((slice(0, 1),) * 3))
-    upright = labels.turned_towards(AXIAL_AXES)
-    padded = upright.grid.padded(1)
-    grid = scan_grid.cropped(scan_grid.region_around(padded))
-    # The reader may have given the segmentation another geometry than the volume's.
-    return Volume(
-        Volume(upright.placed_on(padded), padded).resampled(grid, outside=0).values >= 0.5, grid
-    )
-
-
-def segment_labels(node: Node, key: str) -> Volume | None:
-    """A segment's voxels on its own grid, cropped; None if it has none."""
-    segment = node.GetSegmentation().GetSegment(key)
-    layer = from_oriented_image(segment.GetRepresentation(LABELMAP)) if segment else None
-    if layer is None:
-        return None
-    inside = layer.values == segment.GetLabelValue()
-    return Volume(inside, layer.grid).cropped(bounding_region(inside)) if inside.any() else None
 
 
 def _segments(findings: Findings) -> dict[str, _Segment]:

@@ -25,6 +25,11 @@ class SliceViews:
     def shows_mip(self) -> bool:
         return any(node.GetSlabReconstructionEnabled() for node in self.nodes)
 
+    @property
+    def leading_composite(self) -> Node | None:
+        """Says which volume the first view shows."""
+        return next(iter(self._singletons("vtkMRMLSliceCompositeNode")), None)
+
     def show(self, volume: Node) -> None:
         for composite in self._singletons("vtkMRMLSliceCompositeNode"):
             composite.SetBackgroundVolumeID(volume.GetID())

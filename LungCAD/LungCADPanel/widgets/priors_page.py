@@ -87,10 +87,10 @@ class PriorPicker:
         return self._in_database[1]
 
     def _on_add(self) -> None:
-        session, chosen = self._session, self._offered.value
+        session, current, chosen = self._session, self._session.volume, self._offered.value
         if isinstance(chosen, dicom_database.Series):
             folder, chosen = results_folder_of(chosen.uid), dicom_database.load_series(chosen.uid)
-            session.choose_volume(session.volume)  # loading has put the prior in the views
+            session.choose_volume(current)  # loading has put the prior in the views
             if folder:
                 with contextlib.suppress(ResultsError):  # moved or replaced since: analyse anew
                     session.open_results(folder, chosen)

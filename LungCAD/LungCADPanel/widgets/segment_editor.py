@@ -42,7 +42,7 @@ class SegmentEditor:
         editor.setMRMLSegmentEditorNode(self._settings())
         editor.setMRMLScene(self._scene)
         editor.setEffectNameOrder(EFFECTS)
-        editor.setUnorderedEffectsVisible(False)
+        editor.unorderedEffectsVisible = False
         editor.setSegmentationNodeSelectorVisible(False)
         editor.setSourceVolumeNodeSelectorVisible(False)
         editor.setSpecifyGeometryButtonVisible(False)
