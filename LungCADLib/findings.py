@@ -102,7 +102,7 @@ class Nodule:
         id: The number that the reader sees. Once given it never changes and is never reused.
         assessment: None from a change of the outline until the models have seen the new one.
         core: The solid core. Read it through `solid_core`, which heeds the type.
-        outline_uncertain: The outliner saw no lesion, and drew only its likeliest spot.
+        outline_uncertain: The models saw no lesion, and drew only the likeliest spot.
         segmented_lobe: The lobe according to a lobe segmentation, where there was one.
     """
 

@@ -94,7 +94,8 @@ def nodule_at(scan: Scan, point_lps_mm: Point, models: Models) -> Nodule:
     """Outline and measure what a reader points at."""
     candidate = candidate_at(scan.hu, point_lps_mm, models.detector.members[:1])
     nodule = outline_candidate(candidate, scan.hu, models.outliner.members)
-    return replace(nodule, origin=Origin.READER_ADDED)
+    is_uncertain = nodule.outline_uncertain or not candidate.score  # the outliner draws anywhere
+    return replace(nodule, origin=Origin.READER_ADDED, outline_uncertain=is_uncertain)
 
 
 def _scored(nodule: Nodule, scan: Scan, lungs: Lungs | None, models: Models) -> Nodule:

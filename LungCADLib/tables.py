@@ -10,7 +10,6 @@ from itertools import compress
 from pathlib import Path
 
 import numpy as np
-from dateutil import parser
 
 from LungCADLib.errors import TableError
 from LungCADLib.scans.geometry import Array
@@ -177,6 +176,8 @@ def _found(header: list[str], columns: Sequence[Name]) -> int:
 
 def _date_readings(cell: str) -> tuple[datetime.date | None, ...]:
     """With the day first, and with the month first; None where that cannot be meant."""
+    from dateutil import parser  # which Slicer lacks; the panel reads no dates
+
     readings = []
     for day_first in (True, False):
         try:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.boxes import Candidate
 from LungCADLib.detection.lungs import AERATED_BELOW_HU
 from LungCADLib.detection.outlines import outline_candidate
 from LungCADLib.findings import MIN_NODULE_MM, Nodule
-from LungCADLib.measuring.measurement import CALCIUM_FROM_HU, measure
+from LungCADLib.measuring.measurement import CALCIUM_FROM_HU, measure, shell_hu
 from LungCADLib.models import Models
 from LungCADLib.scans.geometry import Volume
 
@@ -78,11 +77,7 @@ def _is_bone(nodule: Nodule, hu: Volume) -> bool:
 
 
 def _has_lung_around(nodule: Nodule, hu: Volume) -> bool:
-    grid = nodule.whole.outline.grid.padded(4)
-    distance_mm = ndimage.distance_transform_edt(
-        ~nodule.whole.outline.mask.placed_on(grid), grid.spacing_mm
-    )
-    rim = hu.resampled(grid).values[(distance_mm > 1) & (distance_mm <= 3)]
+    rim = shell_hu(nodule.whole.outline, hu, 1, 3)
     return bool(np.count_nonzero(rim < AERATED_BELOW_HU) > rim.size / 2)
 
 

@@ -1,6 +1,7 @@
 """Outline a lesion from a rough box."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -8,22 +9,44 @@ from scipy import ndimage
 from LungCADLib.detection.boxes import Candidate
 from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
 from LungCADLib.findings import Nodule
-from LungCADLib.measuring.measurement import measure
+from LungCADLib.measuring.measurement import measure, shell_hu
 from LungCADLib.measuring.outline import ALL_NEIGHBOURS, Outline
 from LungCADLib.networks.runtime import Predictor
 from LungCADLib.scans.geometry import Array, Volume, bounding_region
 
 MAX_ZOOMS = 4
+MAX_CORE_MM = 20.0
+MIN_HALO_HU = 150
 MAX_LESION_MM = 250.0
 FLIPS = ((), (0, 1, 2))
 OUTSIDE_LOGIT = -4.0
+# Readers' calipers take in the faint tips that a smooth outline rounds off: about 0.1 mm a side.
+AXIS_RIM_LOGIT = 0.5
 REACH_VOXELS = 7  # how far from the given point an outline may begin
 
 
 def outline_candidate(candidate: Candidate, hu: Volume, outliners: Sequence[Predictor]) -> Nodule:
     """Outline and measure the lesion at a candidate's centre.
 
-    The patch is centred and zoomed on each attempt's result until it settles. So a lesion larger
+    A solid core looks like a whole nodule until the patch is wide enough to show its halo's edge.
+    """
+    nodule = _zoomed_outline(candidate, hu, outliners)
+    if nodule.whole.long_axis_mm <= MAX_CORE_MM and _has_halo(nodule.whole.outline, hu):
+        size_mm = 2.5 * nodule.whole.long_axis_mm
+        wider = _zoomed_outline(replace(candidate, size_mm=(size_mm,) * 3), hu, outliners)
+        if wider.whole.volume_mm3 > 2 * nodule.whole.volume_mm3 and wider.overlaps(nodule):
+            return wider
+    return nodule
+
+
+def _has_halo(outline: Outline, hu: Volume) -> bool:
+    """Whether nearly all around it is ground glass, with clearer lung beyond."""
+    near, far = (np.percentile(shell_hu(outline, hu, *span), 25) for span in ((1.5, 4), (7, 10)))
+    return bool(near < -350 and near > far + MIN_HALO_HU)
+
+
+def _zoomed_outline(candidate: Candidate, hu: Volume, outliners: Sequence[Predictor]) -> Nodule:
+    """The patch is centred and zoomed on each attempt's result until it settles. So a lesion larger
     than its box is outlined whole, and the result hardly depends on the box.
     """
     anchor = center = np.array(candidate.center_lps_mm)
@@ -54,7 +77,8 @@ def outline_candidate(candidate: Candidate, hu: Volume, outliners: Sequence[Pred
     if outline is None:  # thinner than the sampling
         whole = measure(Outline.of_voxel_at(candidate.center_lps_mm, hu.grid), hu)
         return Nodule(whole, candidate.score, outline_uncertain=True)
-    return Nodule(measure(outline, hu, field), candidate.score, outline_uncertain=is_uncertain)
+    whole = measure(outline, hu, Volume(field.values + AXIS_RIM_LOGIT, field.grid))
+    return Nodule(whole, candidate.score, outline_uncertain=is_uncertain)
 
 
 def predict_with_flips(outliners: Sequence[Predictor], patch: Array) -> Array:

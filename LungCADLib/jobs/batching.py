@@ -118,7 +118,7 @@ def _runner(scheduler: str | None) -> Iterator[Runner]:
         names = {
             client.submit(task, one, settings, pure=False): name for name, one in inputs.items()
         }
-        for future in as_completed(names):
+        for future in as_completed(names, loop=client.loop):
             try:
                 yield names[future], future.result()
             except Exception as error:  # Dask gives up on a task that has killed several workers

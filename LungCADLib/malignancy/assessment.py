@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from LungCADLib.anatomy import Lungs
 from LungCADLib.findings import Assessment
 from LungCADLib.malignancy import families
+from LungCADLib.measuring.measurement import has_plain_core
 from LungCADLib.measuring.outline import Outline
 from LungCADLib.models import Models
 from LungCADLib.networks.rater import OUTPUTS
@@ -36,7 +37,7 @@ def assess(outline: Outline, hu: Volume, lungs: Lungs | None, models: Models) ->
         malignancy=malignancy,
         suspicion=float(np.clip(ratings["malignancy"], 1, 5)),
         spiculation=float(np.clip(ratings["spiculation"], 1, 5)),
-        type=ensemble.types.type_of(ratings["texture"]),
+        type=ensemble.types.type_of(ratings["texture"], has_plain_core=has_plain_core(outline, hu)),
         lobe=lungs.lobe_at(outline.center_lps_mm) if lungs else None,
         band=ensemble.band_of(malignancy),
         family_scores={

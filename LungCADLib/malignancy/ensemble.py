@@ -17,8 +17,8 @@ class TypeThresholds:
     non_solid_below: float = 2.33
     solid_from: float = 3.67
 
-    def type_of(self, texture: float) -> NoduleType:
-        if texture < self.non_solid_below:
+    def type_of(self, texture: float, *, has_plain_core: bool = False) -> NoduleType:
+        if texture < self.non_solid_below and not has_plain_core:
             return NoduleType.NON_SOLID
         return NoduleType.PART_SOLID if texture < self.solid_from else NoduleType.SOLID
 

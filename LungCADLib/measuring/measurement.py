@@ -9,9 +9,11 @@ from scipy import ndimage
 from LungCADLib.measuring.axes import Axis, measure_axes
 from LungCADLib.measuring.outline import FULL, Outline
 from LungCADLib.rounding import mean_diameter
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.scans.geometry import Array, Volume
 
 SOLID_FROM_HU = -300
+PLAIN_CORE_FROM_HU = -150
+MIN_PLAIN_CORE_MM3 = 14.0  # a sphere of 3 mm
 CALCIUM_FROM_HU = 200
 MIN_CALCIUM_MM3 = 3.0
 MIN_MEASURABLE_VOXELS = 3
@@ -70,12 +72,28 @@ def measure(outline: Outline, hu: Volume, field: Volume | None = None) -> Measur
 
 def solid_core(outline: Outline, hu: Volume) -> Measurement:
     """The largest solid part of a part-solid nodule; failing one, its densest part."""
-    inside = outline.mask.values
-    around = hu.resampled(outline.grid.padded(2)).values
-    # Smoothing keeps noise and thin vessels from passing for solid tissue.
-    smooth = ndimage.gaussian_filter(around, 0.6 / outline.grid.spacing_mm)[2:-2, 2:-2, 2:-2]
+    inside, smooth = outline.mask.values, _smoothed(outline, hu)
     solid = inside & (smooth >= min(SOLID_FROM_HU, np.percentile(smooth[inside], 90)))
     labels, _ = ndimage.label(solid)
     core = Outline.trimmed(FULL * (labels == np.bincount(labels[solid]).argmax()), outline.grid)
     assert core is not None
     return measure(core, hu)
+
+
+def has_plain_core(outline: Outline, hu: Volume) -> bool:
+    """Whether some part is too dense and too thick to be ground glass or a vessel's flank."""
+    is_dense = outline.mask.values & (_smoothed(outline, hu) >= PLAIN_CORE_FROM_HU)
+    return bool(np.count_nonzero(is_dense) * outline.grid.voxel_volume_mm3 >= MIN_PLAIN_CORE_MM3)
+
+
+def shell_hu(outline: Outline, hu: Volume, from_mm: float, to_mm: float) -> Array:
+    """The densities between two distances from an outline."""
+    grid = outline.grid.padded(int(to_mm / outline.grid.spacing_mm.min()) + 1)
+    distance_mm = ndimage.distance_transform_edt(~outline.mask.placed_on(grid), grid.spacing_mm)
+    return hu.resampled(grid).values[(distance_mm > from_mm) & (distance_mm <= to_mm)]
+
+
+def _smoothed(outline: Outline, hu: Volume) -> Array:
+    """On the outline's grid. Smoothing keeps noise and thin vessels from passing for solid tissue."""
+    around = hu.resampled(outline.grid.padded(2)).values
+    return ndimage.gaussian_filter(around, 0.6 / outline.grid.spacing_mm)[2:-2, 2:-2, 2:-2]

@@ -1,6 +1,7 @@
 """Choose the families that earn their place, stack them, and calibrate the result."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from LungCADLib.malignancy.calibration import Logistic
 from LungCADLib.malignancy.ensemble import Ensemble, TypeThresholds
 from LungCADLib.malignancy.families import RATER, TITLES
 from LungCADLib.malignancy.stacking import Stack, log_loss
+from LungCADLib.measuring.measurement import has_plain_core
 from LungCADLib.models import ENSEMBLE, read_card, save_card, version_of
 from LungCADLib.networks.rater import OUTPUTS
 from LungCADLib.scans.geometry import Array
@@ -50,7 +52,18 @@ def fit_ensemble(shop: Workshop, trained: Families) -> None:
         else Logistic.fit_to_screening(log_odds, long_axis_mm)
     )
     scores, texture = calibration(log_odds), held_out[RATER][:, OUTPUTS.index("texture")]
-    types = _type_thresholds(shop, texture)
+    cores = [
+        has_plain_core(one.outline, cube.hu)
+        for one, cube in zip(trained.measured, cubes, strict=True)
+    ]
+
+    def types_under(thresholds: TypeThresholds) -> list[NoduleType]:
+        return [
+            thresholds.type_of(one, has_plain_core=core)
+            for one, core in zip(texture, cores, strict=True)
+        ]
+
+    types = _type_thresholds(shop, types_under)
     basis = cards.basis(len(labels), int(labels.sum()), has_outcomes=has_outcomes)
     ensemble = Ensemble(
         stack, calibration, operating_thresholds(labels, scores[decided]), types, basis
@@ -65,7 +78,7 @@ def fit_ensemble(shop: Workshop, trained: Families) -> None:
         "settings": encode(ensemble),
         "out_of_fold": {
             "ablation": judge.ablation(list(outputs), chosen, patients[decided]),
-            "type_recall": figures.type_recall(cubes, [types.type_of(one) for one in texture]),
+            "type_recall": figures.type_recall(cubes, types_under(types)),
             "calibration_by_long_axis": figures.calibration(scores, long_axis_mm),
             "diagnosed_patients": figures.diagnosed(cubes, scores),
         },
@@ -124,7 +137,9 @@ class _Judge:
         return log_odds
 
 
-def _type_thresholds(shop: Workshop, texture: Array) -> TypeThresholds:
+def _type_thresholds(
+    shop: Workshop, types_under: Callable[[TypeThresholds], list[NoduleType]]
+) -> TypeThresholds:
     """A regression shrinks rare ratings towards solid, so its thresholds are not the readers'."""
     truth = np.array([cube.type for cube in shop.cubes])
     if not all(kind in truth for kind in NoduleType):
@@ -135,7 +150,7 @@ def _type_thresholds(shop: Workshop, texture: Array) -> TypeThresholds:
         )
 
     def merit(thresholds: TypeThresholds) -> tuple[bool, float]:
-        agrees = truth == np.array([thresholds.type_of(one) for one in texture])
+        agrees = truth == np.array(types_under(thresholds))
         recalls = {kind: agrees[truth == kind].mean() for kind in NoduleType}
         return recalls[NoduleType.SOLID] >= MIN_SOLID_RECALL, float(np.prod(list(recalls.values())))
 

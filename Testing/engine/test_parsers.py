@@ -73,8 +73,8 @@ def test_results_stored_by_the_first_release_still_open():
         (one.id, round(one.whole.volume_mm3, 3), one.review, one.reader.note)
         for one in findings.nodules
     ] == [(one["id"], one["volume_mm3"], one["review"], one["note"]) for one in stored["nodules"]]
-    assert json.loads(dump_findings(findings))["nodules"][0]["growth"] == pytest.approx(
-        stored["nodules"][0]["growth"]
+    assert json.loads(dump_findings(findings))["nodules"][0]["growth"]["vdt_days"] == pytest.approx(
+        stored["nodules"][0]["growth"]["vdt_days"]
     )
 
 

@@ -234,7 +234,9 @@ class Session:
     def _follow_views(self, volumes: list[Node]) -> None:
         """When the views turn to another volume the panel does too, or its marks would lie over that."""
         composite = self.views.leading_composite
-        shown = self.scene.GetNodeByID(composite.GetBackgroundVolumeID()) if composite else None
+        shown = (
+            self.scene.GetNodeByID(composite.GetBackgroundVolumeID() or "") if composite else None
+        )
         if shown is not self._in_views and shown in volumes:
             self.volume = shown
         self._in_views = shown
