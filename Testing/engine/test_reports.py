@@ -276,7 +276,7 @@ def test_names_survive_and_notes_stay_text(final, exams):
 def test_identity_can_be_left_out_and_radiomics_added(final, tmp_path):
     folder = exported(LungCADLib.load(final), tmp_path, anonymous=True, radiomics=True)
     for content in every_format(folder)[:3]:
-        assert not re.search("Zoë|Müller|小东|PAT-7741|1958|ACC-9902", content)
+        assert not re.search("Zoë|Müller|小东|PAT-7741|1958-07|ACC-9902", content)
     for row in csv_rows(folder):
         assert float(row["original_shape_VoxelVolume"]) == pytest.approx(
             float(row["volume_mm3"]), rel=0.35

@@ -71,7 +71,7 @@ def test_painting_updates_the_measurements_and_withholds_the_old_score(reading, 
     assert (row["Malignancy"], row["Origin"]) == ("…", "edited")
     assert "being recomputed" in reading.text("facts")
     reading.wait()
-    assert reading.row(nodule.id)["Malignancy"].endswith("%")
+    assert reading.row(nodule.id)["Malignancy"].endswith("%*")  # a contrast scan
     assert reading.findings.nodule(nodule.id).assessment != nodule.assessment
     assert_undo_and_redo(reading, before)
 
