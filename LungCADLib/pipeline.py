@@ -40,8 +40,7 @@ def analyze_scan(
     candidates = find_candidates(
         searched, detectors, flips=ALL_FLIPS if thorough else NO_FLIPS, on_window=on_window
     )
-    candidates = [found for found in candidates if not lungs or lungs.touches(*found.bounds_lps_mm)]
-    candidates = verified(candidates, searched, models.verifier.members)
+    candidates = verified(candidates, searched, lungs, models.verifier.members)
 
     nodules = distinct_nodules(
         candidates, scan.hu, lungs, models, stage(on_progress, "Outlining", 0.8, 0.93)

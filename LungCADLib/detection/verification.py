@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logit
 
+from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.boxes import Candidate
 from LungCADLib.detection.outlines import FLIPS
 from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
@@ -17,14 +18,19 @@ VERIFIER_WEIGHT = 0.5
 
 
 def verified(
-    candidates: Sequence[Candidate], volume: Volume, verifiers: Sequence[Predictor]
+    candidates: Sequence[Candidate],
+    volume: Volume,
+    lungs: Lungs | None,
+    verifiers: Sequence[Predictor],
 ) -> list[Candidate]:
-    """The candidates, strongest first, each with the mean of both networks' log-odds as its score.
+    """Those that touch the lungs, strongest first, scored by the mean of both networks' log-odds.
 
     `volume` is the one that the detector searched: both were trained at its resolution.
     """
     rescored = []
     for candidate in (one for one in candidates if one.score >= MIN_SCORE):
+        if lungs and not lungs.touches(*candidate.bounds_lps_mm):
+            continue
         spacing_mm = patch_spacing_mm(max(candidate.size_mm))
         patch = volume.resampled(patch_grid(candidate.center_lps_mm, spacing_mm)).values
         batch = np.array([np.flip(patch, flip) for flip in FLIPS])

@@ -103,7 +103,15 @@ class Scan:
 
     @cached_property
     def pixel_hash(self) -> str:
-        return hashlib.sha256(self.hu.values.data).hexdigest()
+        return pixel_hash(self.hu)
+
+
+def pixel_hash(voxels: Volume) -> str:
+    """The same for the same scan, whatever its axes' order and its type of number."""
+    digest = hashlib.sha256()
+    for plane in voxels.turned_towards(AXIAL_AXES).values:
+        digest.update(to_stored_hu(plane[None]).data)
+    return digest.hexdigest()
 
 
 def to_stored_hu(values: Array) -> Array:

@@ -1,23 +1,24 @@
 """Run commands in processes of their own, and time them."""
 
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
+
+# A child's peak memory starts at its parent's, so the parent must be a small process of its own.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)
+"""
 
 
 def timed(*arguments):
     """Seconds, start-up included, and peak memory in GB, of `python ARGUMENTS`."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
-        stdout=subprocess.DEVNULL,
-        cwd=Path(__file__).parents[2],
+    command = [sys.executable, "-c", MEASURE, sys.executable, *map(str, arguments)]
+    return tuple(
+        map(float, subprocess.check_output(command, cwd=Path(__file__).parents[2]).split())
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
 def report(name, *arguments, runs=3):

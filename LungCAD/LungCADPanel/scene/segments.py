@@ -68,7 +68,9 @@ class NoduleSegments:
 
     def _holds(self, key: str, outline: Outline, scan_grid: Grid) -> bool:
         time, matched = self._matched.get(key, (0, None))
-        if matched is outline and time and time == self._time(key):
+        if not self._time(key):
+            return False
+        if matched is outline and time == self._time(key):
             return True
         mask = self._mask(key, scan_grid)
         grid = mask.grid.spanning(outline.grid)

@@ -10,7 +10,7 @@ import vtk
 from LungCADLib.errors import ScanError
 from LungCADLib.findings import Findings
 from LungCADLib.scans.geometry import Array, Volume
-from LungCADLib.scans.scan import Scan, Source, to_stored_hu
+from LungCADLib.scans.scan import pixel_hash
 from LungCADLib.worker.protocol import SharedScan
 from LungCADPanel.scene.coordinates import Node, grid_of, ijk_to_ras, values_of
 
@@ -65,10 +65,7 @@ class SceneVolume:
 
     def is_scan_of(self, findings: Findings) -> bool:
         """Whether the findings were made on these very voxels, in this place."""
-        if not self.lies_as(findings):
-            return False
-        voxels = self.voxels()
-        return findings.is_of(Scan.from_stored(to_stored_hu(voxels.values), Source(voxels.grid)))
+        return self.lies_as(findings) and pixel_hash(self.voxels()) == findings.pixel_hash
 
     def lies_as(self, findings: Findings) -> bool:
         try:
