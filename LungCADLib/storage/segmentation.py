@@ -1,13 +1,13 @@
 """nodules.seg.nrrd: the outlines as a Slicer segmentation on the input's own grid."""
 
+import gzip
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from LungCADLib.findings import Findings
-from LungCADLib.scans.geometry import AXIAL_AXES, Volume
-from LungCADLib.scans.image_files import to_image
+from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume
 from LungCADLib.wording import nodule_color, nodule_name, segment_id
 
 
@@ -27,25 +27,39 @@ def label_volume(findings: Findings, labels: dict[int, int] | None = None) -> Vo
 
 
 def write_segmentation(findings: Findings, path: Path) -> None:
-    image = to_image(label_volume(findings))
-    header = {
-        "Segmentation_MasterRepresentation": "Binary labelmap",
-        "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
-        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
-    }
+    """Plane by plane: ITK's writer would first copy the whole of this nearly empty volume."""
+    labels = label_volume(findings)
+    with path.open("wb") as file:
+        file.write("\n".join([*_header(findings, labels.grid), "", ""]).encode())
+        with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
+            for plane in labels.values:
+                packed.write(plane.astype("<u2", copy=False).data)
+
+
+def _header(findings: Findings, grid: Grid) -> Iterator[str]:
+    def vector(values: Array) -> str:
+        return f"({','.join(map(str, values.tolist()))})"
+
+    yield from (
+        "NRRD0004",
+        "type: unsigned short",
+        "dimension: 3",
+        "space: left-posterior-superior",
+    )
+    yield f"sizes: {' '.join(map(str, grid.shape[::-1]))}"
+    yield f"space directions: {' '.join(map(vector, grid.steps_mm.T[::-1]))}"
+    yield f"space origin: {vector(grid.origin_lps_mm)}"
+    yield from ("kinds: domain domain domain", "endian: little", "encoding: gzip")
+    yield "Segmentation_MasterRepresentation:=Binary labelmap"
+    yield "Segmentation_ContainedRepresentationNames:=Binary labelmap|"
+    yield "Segmentation_ReferenceImageExtentOffset:=0 0 0"
     for index, nodule in enumerate(findings.nodules):
         segment = {
             "ID": segment_id(nodule.id),
             "Name": nodule_name(nodule),
             "Color": " ".join(map(str, nodule_color(nodule))),
-            "LabelValue": str(nodule.id),
-            "Layer": "0",
-            "Extent": " ".join(f"0 {side - 1}" for side in image.GetSize()),
+            "LabelValue": nodule.id,
+            "Layer": 0,
+            "Extent": " ".join(f"0 {side - 1}" for side in grid.shape[::-1]),
         }
-        header |= {f"Segment{index}_{key}": value for key, value in segment.items()}
-    for key, value in header.items():
-        image.SetMetaData(key, value)
-    try:
-        sitk.WriteImage(image, path, useCompression=True, compressionLevel=1)
-    except RuntimeError as error:
-        raise OSError(f"{path.name} could not be written; the disk may be full") from error
+        yield from (f"Segment{index}_{key}:={value}" for key, value in segment.items())

@@ -219,3 +219,14 @@ def test_random_edits_undos_and_reopenings_keep_everything_in_agreement(
         reader.assert_all_agree()
     reader.wait()
     assert all(nodule.assessment for nodule in reader.findings.all_nodules)
+
+
+def test_slicer_reads_the_exported_segmentation(reading, results):
+    node = slicer.modules.segmentations.logic().LoadSegmentationFromFile(
+        str(results / "nodules.seg.nrrd")
+    )
+    for nodule in reading.findings.nodules:
+        mask = slicer.util.arrayFromSegmentBinaryLabelmap(
+            node, f"Nodule{nodule.id}", reading.session.volume
+        )
+        assert np.array_equal(mask > 0, nodule.whole.outline.mask.placed_on(reading.findings.grid))
