@@ -1,7 +1,7 @@
 """The data model that everything shares. It is immutable: an edit makes new findings."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -272,13 +272,17 @@ class Findings:
             warnings.append(
                 "The lung filter was off: coverage was not checked, nor lobes estimated."
             )
-        for nodule in self.nodules:
-            if nodule.outline_uncertain and nodule.review is Review.UNREVIEWED:
+        doubts: dict[str, Callable[[Nodule], bool]] = {
+            "no clear lesion was seen, so check the outline": lambda one: (
+                one.outline_uncertain and one.review is Review.UNREVIEWED
+            ),
+            "too few voxels to measure": lambda one: one.whole.too_small_to_measure,
+        }
+        for doubt, applies in doubts.items():
+            if ids := sorted(nodule.id for nodule in self.nodules if applies(nodule)):
                 warnings.append(
-                    f"Nodule {nodule.id}: no clear lesion was seen here. Check its outline."
+                    f"Nodule{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}: {doubt}."
                 )
-            elif nodule.whole.too_small_to_measure:
-                warnings.append(f"Nodule {nodule.id} has too few voxels to measure.")
         return warnings
 
     @property

@@ -19,6 +19,7 @@ MAX_TITLE_LINES = 50
 MAX_TABLE_BYTES = 2**30
 MAY_BE_GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 HAS_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))")
+NOT_DATA = re.compile(r"# |```|(?i:total|sum)$")  # a comment, a fence, or a spreadsheet's last row
 EMPTY_CELLS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-"})
 
 
@@ -158,7 +159,7 @@ def _body(
     table = Table(name, header, [], [])
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     for row in reader:
-        if not "".join(row).strip() or row == header or row[0].startswith("# "):
+        if not "".join(row).strip() or row == header or NOT_DATA.match(row[0]):
             continue
         line = header_line + reader.line_num
         if len(row) > len(header) and "".join(row[len(header) :]).strip():

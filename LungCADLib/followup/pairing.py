@@ -12,7 +12,7 @@ from LungCADLib.scans.geometry import Point, as_point
 
 MAPPING_ERROR_MM = 3.0
 EDGE_MM = 2.0
-# Two different people's lungs stay below this; see docs/follow-up.md.
+# Simulated follow-ups reach over 0.9, and two different people's lungs about 0.3.
 MIN_SIMILARITY = 0.4
 
 
@@ -56,12 +56,16 @@ def pair(findings: Findings, prior: Prior) -> Pairing:
             and findings.nodule(link.current_id).review is not Review.REJECTED
         ):
             join(link.current_id, link.prior_id)
-    for ids in _nearest(
-        [nodule for nodule in findings.nodules if nodule.id not in pairs],
-        [nodule for nodule in prior.findings.nodules if nodule.id not in pairs.values()],
-        prior,
+    # A prior nodule whose twin the reader has rejected is neither resolved nor still to be sought.
+    for current in (
+        findings.nodules,
+        [one for one in findings.shown if one.review is Review.REJECTED],
     ):
-        join(*ids)
+        unpaired = [nodule for nodule in prior.findings.nodules if nodule.id not in pairs.values()]
+        for ids in _nearest(
+            [nodule for nodule in current if nodule.id not in pairs], unpaired, prior
+        ):
+            join(*ids)
     for nodule in findings.nodules:
         if look := look_at(prior, nodule, from_prior=False):
             join(nodule.id, look.found_id)

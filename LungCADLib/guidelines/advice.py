@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from LungCADLib.clinical import Category, Context, Incomplete, Setting
-from LungCADLib.findings import Findings, Nodule, Status
+from LungCADLib.findings import Findings, Nodule, Origin, Status
 from LungCADLib.followup.pairing import Course
 from LungCADLib.followup.timeline import Timeline, appearance_of
 from LungCADLib.guidelines import bts, fleischner, lung_rads, nelson, risk
@@ -91,23 +91,32 @@ def _lesion(timeline: Timeline, nodule: Nodule, patient: Context) -> Lesion:
     if patient.setting is not Setting.FOLLOW_UP:
         return lesion
     return replace(
-        lesion, prior_category=nodule.reader.prior_category or _prior_category(timeline, lesion)
+        lesion,
+        prior_category=nodule.reader.prior_category or _prior_category(timeline, nodule, lesion),
     )
 
 
-def _prior_category(timeline: Timeline, lesion: Lesion) -> Category | None:
+def _prior_category(timeline: Timeline, nodule: Nodule, lesion: Lesion) -> Category | None:
     """The prior exam's category belongs to its worst nodule; any other had at most its own row's."""
-    context = timeline.findings.context
-    if context.prior_category is None or not lesion.earlier:
+    context, change = timeline.findings.context, timeline.latest_change(nodule)
+    if context.prior_category is None or change is None or not lesion.earlier:
         return None
-    rows = [
+    own, *others = (
         lung_rads.baseline_category(appearance, by_volume=context.by_volume)
         for appearance in (
             lesion.earlier[0],
-            *filter(None, map(appearance_of, timeline.priors[0].findings.nodules)),
+            *filter(None, map(appearance_of, change.prior.nodules)),
         )
-    ]
-    return context.prior_category if rows[0] == max(rows) else min(rows[0], context.prior_category)
+    )
+    # The exam's category cannot speak for a nodule that it missed, nor lower a 4B, which never steps down.
+    if (
+        change.earlier.origin is Origin.COMPARISON
+        or context.prior_category < own == Category.VERY_SUSPICIOUS
+    ):
+        return own
+    return (
+        context.prior_category if own == max([own, *others]) else min(own, context.prior_category)
+    )
 
 
 def _advise_on(nodule: Nodule, lesion: Lesion, patient: Context, count: int) -> NoduleAdvice:

@@ -10,7 +10,7 @@ import pytest
 import LungCADLib
 from LungCADLib.clinical import Context
 from LungCADLib.errors import ComparisonError, DifferentPatientError, ResultsError
-from LungCADLib.findings import Link, Origin
+from LungCADLib.findings import Link, Origin, Review
 from LungCADLib.followup import comparing
 from LungCADLib.followup.looking import look_for
 from LungCADLib.followup.pairing import Course
@@ -268,3 +268,19 @@ def test_another_persons_lungs_are_not_paired_even_without_names(exams, models, 
     timeline = Timeline(LungCADLib.compare([tmp_path / "phantom", exams.results[2]], models=models))
     assert set(timeline.pairings[0].current.values()) == {Course.UNCHECKED}
     assert any("could not be aligned" in warning for warning in timeline.warnings)
+
+
+def test_only_a_nodule_that_could_have_had_the_prior_category_steps_down_from_it(exams, timeline):
+    findings = timeline.findings
+    largest = max(findings.nodules, key=lambda one: one.whole.volume_mm3)
+    advice = advise(timeline)
+    assert findings.context.prior_category == "4A"
+    assert [
+        advice.category_of(one.id).label for one in (largest, exams.nodule(findings, "stable"))
+    ] == ["4B", "3"]
+
+
+def test_the_twin_of_a_rejected_nodule_is_not_reported_as_resolved(exams, timeline):
+    rejected = replace(exams.nodule(timeline.findings, "stable"), review=Review.REJECTED)
+    after = Timeline(timeline.findings.with_nodules([rejected]))
+    assert after.unpaired_in_latest_prior() == timeline.unpaired_in_latest_prior()

@@ -253,7 +253,7 @@ def _caption(
     if prior.mapping is None:
         return "Aligning the scans…"
     if now:
-        state = f"Nodule {now.id}: {pairing.current.get(now.id, 'rejected')}."
+        state = f"Nodule {now.id}: {pairing.current.get(now.id, now.review)}."
     elif then:
         state = f"Prior nodule {then.id}: {pairing.prior[then.id]}."
     else:
