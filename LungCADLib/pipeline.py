@@ -23,6 +23,8 @@ from LungCADLib.progress import OnProgress, stage, unreported
 from LungCADLib.scans.geometry import Point
 from LungCADLib.scans.scan import Scan
 
+MIN_SEEN_SCORE = 0.15  # the outliner draws anywhere, and empty lung gets faint detection scores
+
 
 def analyze_scan(
     scan: Scan,
@@ -93,7 +95,7 @@ def nodule_at(scan: Scan, point_lps_mm: Point, models: Models) -> Nodule:
     """Outline and measure what a reader points at."""
     candidate = candidate_at(scan.hu, point_lps_mm, models.detector.members[:1])
     nodule = outline_candidate(candidate, scan.hu, models.outliner.members)
-    is_uncertain = nodule.outline_uncertain or not candidate.score  # the outliner draws anywhere
+    is_uncertain = nodule.outline_uncertain or candidate.score < MIN_SEEN_SCORE
     return replace(nodule, origin=Origin.READER_ADDED, outline_uncertain=is_uncertain)
 
 
