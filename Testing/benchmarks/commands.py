@@ -6,6 +6,7 @@ SCAN is a DICOM series. PREDICTIONS.csv is the ensemble paper's table of scores.
 """
 
 import datetime
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +26,15 @@ from LungCADLib.tables import read_table
 from support.files import as_dicom, write_datasets
 from support.simulation import Breath, free_places, rescanned
 
+MODULE_IMPORT = """
+import sys, time
+sys.path.insert(0, "../LungCAD")
+from support import desktop
+desktop.install()
+start = time.perf_counter()
+import LungCAD
+print(f"import the Slicer module: {time.perf_counter() - start:.2f} s")
+"""
 SCORES = [f"{name}_prediction" for name in ("model", "ardila", "liao", "sybil", "brock", "mayo")]
 
 
@@ -127,9 +137,13 @@ def main(scan_path, predictions):
     report("--help", "--help")
     report("demo", "demo")
     print(f"import LungCADLib: {timed('-c', 'import LungCADLib')[0]:.2f} s")
+    subprocess.run([sys.executable, "-c", MODULE_IMPORT], check=True)
     scan = read_scan(scan_path)
     lungs = segment_lungs(scan.hu)
     with tempfile.TemporaryDirectory() as folder:
+        report(
+            "analyze --thorough", "analyze", scan_path, "--thorough", "-o", f"{folder}/all", runs=1
+        )
         for part in (reporting, comparing):
             part(scan, lungs, Path(folder))
         scaling(scan, Path(folder))
