@@ -25,6 +25,7 @@ EMPTY_CELLS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-"})
 
 # A column's name, or several names for the same thing, the usual one first.
 Name = str | tuple[str, ...]
+PATIENT = ("patient_id", "patient")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Table:
             )
         (place,) = places
         return [row[place].strip() if place < len(row) else "" for row in self.rows]
+
+    def optional_text(self, column: Name) -> list[str]:
+        """Empty cells if there is no such column."""
+        return self.text(column) if self.has(column) else [""] * len(self.rows)
 
     def numbers(self, column: Name, *, may_be_empty: bool = False) -> Array:
         """A column's values, with NaN for an empty cell where that is allowed."""

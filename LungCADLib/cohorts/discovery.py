@@ -15,10 +15,9 @@ from LungCADLib.errors import ScanError, TableError
 from LungCADLib.scans.dicom_files import tolerating_bad_values
 from LungCADLib.scans.image_files import is_image_file
 from LungCADLib.storage.results import FINDINGS_FILE
-from LungCADLib.tables import read_table
+from LungCADLib.tables import PATIENT, read_table
 
 PATH = ("path", "scan")
-PATIENT = ("patient_id", "patient")
 SAMPLED_FILES = 8
 UNREADABLE = "unreadable"
 
@@ -50,10 +49,7 @@ def _name(relative: str, series: str | None = None) -> str:
 
 def _in_manifest(manifest: Path) -> Iterator[Entry]:
     table = read_table(manifest, [PATH])
-    empty = [""] * len(table.rows)
-    patients, all_series = (
-        table.text(column) if table.has(column) else empty for column in (PATIENT, "series")
-    )
+    patients, all_series = table.optional_text(PATIENT), table.optional_text("series")
     dates = table.dates("date") if table.has("date") else [None] * len(table.rows)
     if "" in (paths := table.text(PATH)):
         raise table.fault(paths.index(""), PATH, "is empty")

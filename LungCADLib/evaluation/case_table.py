@@ -8,9 +8,8 @@ import numpy as np
 from LungCADLib.errors import TableError
 from LungCADLib.evaluation.roc import Cases
 from LungCADLib.scans.geometry import Array
-from LungCADLib.tables import EMPTY_CELLS, Name, Table, read_table
+from LungCADLib.tables import EMPTY_CELLS, PATIENT, Name, Table, read_table
 
-PATIENT_COLUMN = ("patient_id", "patient")
 YES = {"1", "true", "yes", "y", "positive", "cancer", "malignant", "wahr", "vrai"}
 NO = {"0", "false", "no", "n", "negative", "benign", "falsch", "faux"}
 MAX_SUBGROUPS = 100
@@ -59,7 +58,7 @@ def read_cases(
 
 def yes_or_no(table: Table, column: Name) -> list[bool | None]:
     """None for an empty cell, and for every row if there is no such column."""
-    cells = table.text(column) if table.has(column) else [""] * len(table.rows)
+    cells = table.optional_text(column)
     for row, cell in enumerate(cells):
         if _word(cell) not in {"0", "1", *EMPTY_CELLS}:
             raise table.fault(row, column, f"has '{cell}', not 0 or 1")
@@ -88,14 +87,14 @@ def _labels(table: Table, column: str, positive: str | None) -> Array:
 
 
 def _patients(table: Table, column: str | None) -> Array:
-    if not (column or table.has(PATIENT_COLUMN)):
+    if not (column or table.has(PATIENT)):
         return np.arange(len(table.rows))
     # Numbered in order of appearance, so that how an ID is spelt cannot change the resamples.
     numbers: dict[object, int] = {}
     return np.array(
         [
             numbers.setdefault(cell.casefold() or row, len(numbers))
-            for row, cell in enumerate(table.text(column or PATIENT_COLUMN))
+            for row, cell in enumerate(table.text(column or PATIENT))
         ]
     )
 

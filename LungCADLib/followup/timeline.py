@@ -6,9 +6,9 @@ from decimal import Decimal
 from enum import StrEnum
 
 from LungCADLib.clinical import NoduleType
-from LungCADLib.findings import Findings, Nodule
+from LungCADLib.findings import Findings, Nodule, Prior
 from LungCADLib.followup.growth import VolumeChange, darcy_thompson
-from LungCADLib.followup.pairing import Course, is_reliable, pair
+from LungCADLib.followup.pairing import Course, Pairing, is_reliable, pair
 from LungCADLib.guidelines import lung_rads
 from LungCADLib.guidelines.lesion import Appearance, Lesion, Size
 from LungCADLib.measuring.measurement import Measurement
@@ -97,6 +97,9 @@ class Timeline:
         self.priors = findings.priors  # the latest first
         self.pairings = [pair(findings, prior) for prior in self.priors]
 
+    def pairing_with(self, prior: Prior) -> Pairing:
+        return self.pairings[[one.key for one in self.priors].index(prior.key)]
+
     def course(self, nodule: Nodule) -> Course | None:
         """Against the latest prior; None without one."""
         return self.pairings[0].current.get(nodule.id) if self.pairings else None
@@ -147,7 +150,7 @@ class Timeline:
         lesion = self.lesion(nodule)
         if not lesion.earlier:
             return Trend.SAME_DAY
-        volumes = [change for change in map(lesion.volume_change, lesion.earlier) if change]
+        volumes = lesion.volume_changes
         undecided = nodule.reader.growing is None
         if (
             lung_rads.is_growing(lesion)

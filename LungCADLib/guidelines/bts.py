@@ -69,7 +69,7 @@ def _solid(lesion: Lesion, brock: Risk, herder: Risk) -> Verdict:
 
 def _followed(lesion: Lesion) -> Verdict:
     first = lesion.earlier[-1]
-    changes = [change for change in map(lesion.volume_change, lesion.earlier) if change]
+    changes = lesion.volume_changes
     vdt_days = min(
         (one.vdt_days for one in changes if one.is_growth and one.vdt_days), default=None
     )
@@ -135,7 +135,5 @@ def _subsolid(lesion: Lesion, brock: Risk) -> Verdict:
 def _has_grown(lesion: Lesion) -> bool:
     if lesion.reader.growing is not None:
         return lesion.reader.growing
-    by_volume = any(
-        change and change.is_growth for change in map(lesion.volume_change, lesion.earlier)
-    )
+    by_volume = any(change.is_growth for change in lesion.volume_changes)
     return by_volume or lung_rads.is_growing(lesion) or lung_rads.is_growing_slowly(lesion)

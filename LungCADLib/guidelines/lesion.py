@@ -65,10 +65,15 @@ class Lesion:
     prior_category: Category | None = None
     reader: ReaderInput = ReaderInput()
 
-    def volume_change(self, since: Appearance) -> VolumeChange | None:
-        if since.size.volume_mm3 is None or self.now.size.volume_mm3 is None:
-            return None
-        return VolumeChange(since.size.volume_mm3, self.now.size.volume_mm3, since.days_ago)
+    @property
+    def volume_changes(self) -> list[VolumeChange]:
+        """Since each earlier appearance, the latest first, where both volumes are known."""
+        now_mm3 = self.now.size.volume_mm3
+        return [
+            VolumeChange(before.size.volume_mm3, now_mm3, before.days_ago)
+            for before in self.earlier
+            if before.size.volume_mm3 is not None and now_mm3 is not None
+        ]
 
 
 @dataclass(frozen=True)

@@ -229,12 +229,11 @@ class _Table:
         """Growth that the table does not count still forbids calling a nodule stable."""
         if lesion.reader.growing is not None:
             return None
-        changes = filter(None, map(lesion.volume_change, lesion.earlier))
         if is_growing_slowly(lesion):
             doubt = "slow growth of over 1.5 mm" + (
                 ", which may be 4B" if lesion.now.solid_part else ""
             )
-        elif any(change.is_growth for change in changes):
+        elif any(change.is_growth for change in lesion.volume_changes):
             doubt = "volume is up 25% or more"
         else:
             return None

@@ -13,9 +13,7 @@ def classify(lesion: Lesion) -> Verdict:
     """GROWCAT for a nodule with a prior volume, NODCAT for any other."""
     if lesion.reader.benign_feature or lesion.reader.proven_benign:
         return Verdict("NODCAT I", "benign features", NEGATIVE)
-    changes = [
-        change for change in map(lesion.volume_change, lesion.earlier) if change and change.days > 0
-    ]
+    changes = [change for change in lesion.volume_changes if change.days > 0]
     if not changes:
         return _by_size(lesion)
     grown = [change for change in changes if change.nelson_category]

@@ -33,18 +33,15 @@ def report(
     """
     findings = load(folder)
     findings = replace(findings, context=findings.context.updated(context))
+    scan = scan_of(findings, scans)
     if any(nodule.assessment is None for nodule in findings.nodules):  # saved just after an edit
         from LungCADLib.models import Models
         from LungCADLib.pipeline import with_missing_scores
 
-        findings = with_missing_scores(findings, scan_of(findings, scans), Models.load())
+        findings = with_missing_scores(findings, scan, Models.load())
     priors_hu = {prior.key: scan_of(prior.findings, scans).hu for prior in findings.priors}
     return export_reports(
-        Report(findings, anonymous),
-        Path(folder),
-        scan_of(findings, scans),
-        priors_hu,
-        radiomics=radiomics,
+        Report(findings, anonymous), Path(folder), scan, priors_hu, radiomics=radiomics
     )
 
 

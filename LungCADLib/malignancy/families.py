@@ -39,8 +39,7 @@ def network_inputs(outline: Outline, hu: Volume, recipe: Recipe) -> tuple[Grid, 
     low, high = outline.bounds_lps_mm
     spacing_mm = spacing_for(float((high - low).max()), recipe)
     grid = Grid.centered((low + high) / 2, recipe.patch_voxels, AXIAL_AXES * spacing_mm)
-    padded = outline.grid.padded(1)
-    mask = Volume(outline.placed_on(padded), padded).resampled(grid, outside=0).values / FULL
+    mask = outline.fading_onto(grid) / FULL
     flipped = [
         np.array([np.flip(one, flip) for flip in FLIPS])
         for one in (hu.resampled(grid).values, mask)

@@ -39,8 +39,7 @@ def isotropic_patch(outline: Outline, hu: Volume) -> tuple[Volume, Volume]:
     low, high = outline.bounds_lps_mm
     spacing_mm = max(SPACING_MM, float((high - low).max()) / MAX_VOXELS_ACROSS)
     grid = Grid.covering(low, high, spacing_mm).padded(1)
-    padded = outline.grid.padded(1)
-    filled = Volume(outline.placed_on(padded), padded).resampled(grid, outside=0).values
+    filled = outline.fading_onto(grid)
     # The fullest voxels that make up its volume: a fixed level would wear a small nodule down.
     count = min(max(round(outline.volume_mm3 / grid.voxel_volume_mm3), 1), filled.size)
     mask = (filled >= np.partition(filled, -count, axis=None)[-count]) & (filled > 0)

@@ -76,13 +76,7 @@ def key_image(
     shade = (hu.resampled(grid, outside=AIR_HU).values[0] - LUNG_LEVEL_HU) / LUNG_WINDOW_HU + 0.5
     rgb = np.repeat((255 * shade.clip(0, 1)).astype(np.uint8)[..., None], 3, axis=2)
     if heat_map:
-        padded = heat_map.grid.padded(1)
-        heat = (
-            Volume(heat_map.placed_on(padded), padded)
-            .resampled(grid, outside=0)
-            .values[0, ..., None]
-            / 255
-        )
+        heat = heat_map.fading_onto(grid)[0, ..., None] / 255
         glow = 255 * np.clip(3 * heat - [0, 1.5, 3], 0, 1)  # black, through red, to yellow
         rgb = (rgb + 0.65 * heat * (glow - rgb)).astype(np.uint8)
     line_pixels = max(1, pixels // 160)

@@ -201,6 +201,11 @@ class Volume:
             return Volume(resampled, grid)
         return source._resampled(grid, outside)
 
+    def fading_onto(self, grid: Grid) -> Array:
+        """A tight crop's values on another grid, falling to zero over the voxel beyond its edge."""
+        padded = self.grid.padded(1)
+        return Volume(self.placed_on(padded), padded).resampled(grid, outside=0).values
+
     def _resampled(self, grid: Grid, outside: float | None) -> Volume:
         source = self.cropped(self.grid.region_around(grid))
         # ITK is used in index space, where it has no objection to sheared or mirrored axes.

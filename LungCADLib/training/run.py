@@ -8,10 +8,11 @@ import numpy as np
 
 from LungCADLib.detection.lungs import segment_lungs
 from LungCADLib.malignancy.families import TITLES
-from LungCADLib.models import ENSEMBLE, Models, load_model, read_card, save_card
+from LungCADLib.models import ENSEMBLE, Card, Models, load_model, read_card, save_card
 from LungCADLib.networks.runtime import Predictor, best_device
 from LungCADLib.pipeline import analyze_scan
 from LungCADLib.training import figures, validation, whole_scan
+from LungCADLib.training.data import Cube
 from LungCADLib.training.detector import train_detector
 from LungCADLib.training.ensembling import fit_ensemble
 from LungCADLib.training.families import Families
@@ -72,39 +73,35 @@ def _copy_base(shop: Workshop) -> None:
 
 def _outliner(shop: Workshop) -> None:
     cubes = required([cube for cube in shop.cubes if cube.is_outlined], "outlines")
-    started = [shop.start("outliner", member) for member in range(shop.recipe("outliner").members)]
-    for network, rest in started:
-        train_outliner(network, cubes, shop.backgrounds, *rest)
-    shop.save(
-        "outliner",
-        [network for network, _ in started],
-        counts_of(cubes) | {"whole_scans": len(shop.backgrounds)},
-    )
+    _train_on_scans(shop, "outliner", train_outliner, cubes)
 
 
 def _detector(shop: Workshop) -> None:
-    started = [shop.start("detector", member) for member in range(shop.recipe("detector").members)]
-    for network, rest in started:
-        train_detector(network, shop.cubes, shop.backgrounds, *rest)
-    counts = counts_of(shop.cubes) | {"whole_scans": len(shop.backgrounds)}
     settings = (
         read_card(shop.base, "detector")["settings"]
         if shop.base
         else {"min_score": UNVALIDATED_MIN_SCORE}
     )
-    shop.save("detector", [network for network, _ in started], counts, settings)
+    _train_on_scans(shop, "detector", train_detector, shop.cubes, settings)
 
 
 def _verifier(shop: Workshop) -> None:
     detector = load_model(shop.output, "detector").members[0]
-    started = [shop.start("verifier", member) for member in range(shop.recipe("verifier").members)]
+    _train_on_scans(shop, "verifier", partial(train_verifier, detector), shop.cubes)
+
+
+def _train_on_scans(
+    shop: Workshop,
+    name: str,
+    train: Callable[..., None],
+    cubes: list[Cube],
+    settings: Card | None = None,
+) -> None:
+    started = [shop.start(name, member) for member in range(shop.recipe(name).members)]
     for network, rest in started:
-        train_verifier(network, detector, shop.cubes, shop.backgrounds, *rest)
-    shop.save(
-        "verifier",
-        [network for network, _ in started],
-        counts_of(shop.cubes) | {"whole_scans": len(shop.backgrounds)},
-    )
+        train(network, cubes, shop.backgrounds, *rest)
+    counts = counts_of(cubes) | {"whole_scans": len(shop.backgrounds)}
+    shop.save(name, [network for network, _ in started], counts, settings)
 
 
 def _lungs(shop: Workshop) -> None:
@@ -134,13 +131,7 @@ def _full_ct(shop: Workshop) -> None:
             )
         )
         patients.append(one.patient)
-        nodules = analyze_scan(one.scan, lungs, models).nodules
-        highest.append(
-            max(
-                (nodule.assessment.malignancy for nodule in nodules if nodule.assessment),
-                default=0.0,
-            )
-        )
+        highest.append(analyze_scan(one.scan, lungs, models).highest_nodule_score)
     folds = patient_folds(patients, shop.recipes.folds)
     networks, held_out = [], np.zeros(len(examples))
     for member in range(recipe.members):

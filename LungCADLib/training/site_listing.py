@@ -13,10 +13,9 @@ from LungCADLib.findings import Findings, Nodule, Origin, Status
 from LungCADLib.scans.geometry import Point, as_point
 from LungCADLib.scans.image_files import SUFFIXES
 from LungCADLib.storage.results import FINDINGS_FILE, load
-from LungCADLib.tables import Name, Table, read_table
+from LungCADLib.tables import PATIENT, Table, read_table
 
 SCAN = ("path", "scan", "seriesuid", "SeriesInstanceUID")
-PATIENT = ("patient_id", "patient")
 OUTCOME = ("outcome", "label")
 
 
@@ -77,9 +76,6 @@ def _from_results(folder: Path) -> Listed:
 
 
 def _from_table(table: Table, folder: Path, scans_folder: Path | None) -> list[Listed]:
-    def optional(column: Name) -> list[str]:
-        return table.text(column) if table.has(column) else [""] * len(table.rows)
-
     points = np.full((len(table.rows), 3), np.nan)
     if all(map(table.has, CENTER)):
         points = np.column_stack([table.numbers(axis, may_be_empty=True) for axis in CENTER])
@@ -88,7 +84,11 @@ def _from_table(table: Table, folder: Path, scans_folder: Path | None) -> list[L
     by_name = _scans_by_name(scans_folder) if scans_folder else None
     listed: dict[Path, Listed] = {}
     columns = zip(
-        table.text(SCAN), optional(PATIENT), optional("outline"), optional("id"), strict=True
+        table.text(SCAN),
+        table.optional_text(PATIENT),
+        table.optional_text("outline"),
+        table.optional_text("id"),
+        strict=True,
     )
     for row, (name, patient, mask_file, nodule_id) in enumerate(columns):
         if by_name is not None and name not in by_name:

@@ -18,8 +18,8 @@ from LungCADLib.training.outliner import imprecise_patch, sometimes_reacquired, 
 
 
 def train_verifier(
-    network: nn.Module,
     detector: Predictor,
+    network: nn.Module,
     cubes: list[Cube],
     backgrounds: list[Background],
     recipe: Recipe,

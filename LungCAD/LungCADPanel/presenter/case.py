@@ -80,13 +80,13 @@ class Case:
         self.listener.on_change(self)
         self.ask_for_what_is_missing()
 
-    def edit(self, name: str, findings: Findings) -> None:
-        self.history.record(name, self.findings, findings)
+    def edit(self, findings: Findings) -> None:
+        self.history.record(self.findings, findings)
         self._failed.clear()
         self.set(findings)
 
-    def edit_nodules(self, name: str, nodules: Iterable[Nodule]) -> None:
-        self.edit(name, self.findings.with_nodules(nodules))
+    def edit_nodules(self, nodules: Iterable[Nodule]) -> None:
+        self.edit(self.findings.with_nodules(nodules))
 
     def undo(self) -> None:
         if pending := self.findings.pending_points:

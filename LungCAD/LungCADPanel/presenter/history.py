@@ -17,14 +17,12 @@ READERS_FIELDS: tuple[str, ...] = ("context", "links")
 class Step:
     """How to go back: each changed nodule as it was, or None if it did not exist."""
 
-    name: str
     nodules: dict[int, Nodule | None]
     fields: dict[str, Any]
 
     def applied_to(self, findings: Findings) -> tuple[Findings, "Step"]:
         """The findings after this step, and the step that reverses it."""
         reverse = Step(
-            self.name,
             {key: findings.by_id.get(key) for key in self.nodules},
             {name: getattr(findings, name) for name in self.fields},
         )
@@ -38,7 +36,7 @@ class History:
         self.undoable: list[Step] = []
         self.redoable: list[Step] = []
 
-    def record(self, name: str, before: Findings, after: Findings) -> None:
+    def record(self, before: Findings, after: Findings) -> None:
         nodules = {
             key: before.by_id.get(key)
             for key, nodule in after.by_id.items()
@@ -50,7 +48,7 @@ class History:
             if getattr(before, field) != getattr(after, field)
         }
         if nodules or fields:
-            self.undoable.append(Step(name, nodules, fields))
+            self.undoable.append(Step(nodules, fields))
             self.redoable.clear()
 
     def undo(self, findings: Findings) -> Findings:

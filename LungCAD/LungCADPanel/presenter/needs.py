@@ -50,7 +50,7 @@ def _outline(case: "Case", pending: PendingPoint) -> Need:
         findings, nodule_id = editing.point_at(
             replace(case.findings, pending_points=rest), pending, outlined, case.hu
         )
-        case.edit("Move nodule" if pending.moves else "Add nodule", findings)
+        case.edit(findings)
         case.listener.on_pointed_at(case, nodule_id)
 
     return Need(

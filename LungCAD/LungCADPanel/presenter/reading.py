@@ -99,7 +99,7 @@ class Reading:
                     [self._edited(findings.nodule(edit.nodule_id), edit)]
                 )
         if findings is not self.findings:
-            self.case.edit("Edit", findings)
+            self.case.edit(findings)
         for edit in made:
             if isinstance(edit, edits.PointPlaced):
                 self.case.point_at(edit.lps_mm, edit.moves)
@@ -126,7 +126,7 @@ class Reading:
         """Set fields of a nodule's `ReaderInput`."""
         if nodule := self.findings.by_id.get(nodule_id):
             told = replace(nodule, reader=replace(nodule.reader, **reader_input))
-            self.case.edit_nodules("Describe nodule", [told])
+            self.case.edit_nodules([told])
 
     def save(self, folder: Path) -> None:
         if self.findings.pixel_hash == UNIDENTIFIED:

@@ -25,10 +25,7 @@ class ReviewActions:
         """Accept or reject the selection, then go to the next unreviewed nodule, if there is one."""
         reading = self._with_selection()
         last = order.index(reading.selected[-1].id)
-        name = {Review.ACCEPTED: "Accept", Review.REJECTED: "Reject"}.get(review, "Reset")
-        reading.case.edit_nodules(
-            name, (replace(nodule, review=review) for nodule in reading.selected)
-        )
+        reading.case.edit_nodules(replace(nodule, review=review) for nodule in reading.selected)
         waiting = [
             key
             for key in order[last + 1 :] + order[:last]
@@ -47,12 +44,12 @@ class ReviewActions:
     def merge(self) -> None:
         reading = self._with_selection()
         merged = editing.merge(reading.selected, reading.case.hu)
-        reading.case.edit_nodules("Merge", merged)
+        reading.case.edit_nodules(merged)
         self._session.select([merged[0].id], jump=False)
 
     def split(self) -> None:
         reading = self._with_selection()
-        reading.case.edit_nodules("Split", editing.split(reading.selected[0], reading.case.hu))
+        reading.case.edit_nodules(editing.split(reading.selected[0], reading.case.hu))
 
     def set_min_score(self, min_score: float) -> None:
         if reading := self._session.reading:

@@ -6,7 +6,6 @@ import slicer
 import vtk
 
 from LungCADLib.findings import Prior
-from LungCADLib.followup.pairing import pair
 from LungCADLib.reports.key_images import focus_lps_mm
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
@@ -90,7 +89,9 @@ class SideBySide:
         if not (self._shown and (prior := self._prior())):
             return
         current, earlier = self._shown
-        partner = current.current and pair(current.findings, prior).partners.get(current.current.id)
+        partner = current.current and current.timeline.pairing_with(prior).partners.get(
+            current.current.id
+        )
         earlier.selection = [partner.id] if partner else []
         if partner:
             self._is_moving = True

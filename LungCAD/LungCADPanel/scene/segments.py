@@ -83,12 +83,9 @@ class NoduleSegments:
         labels = self._labels(key)
         if labels is None:
             return Volume(np.zeros((1, 1, 1), bool), scan_grid.cropped((slice(0, 1),) * 3))
-        padded = labels.grid.padded(1)
-        grid = scan_grid.cropped(scan_grid.region_around(padded))
+        grid = scan_grid.cropped(scan_grid.region_around(labels.grid.padded(1)))
         # The reader may have given the segmentation another geometry than the volume's.
-        return Volume(
-            Volume(labels.placed_on(padded), padded).resampled(grid, outside=0).values >= 0.5, grid
-        )
+        return Volume(labels.fading_onto(grid) >= 0.5, grid)
 
     def _labels(self, key: str) -> Volume | None:
         segment = self.node.GetSegmentation().GetSegment(key)

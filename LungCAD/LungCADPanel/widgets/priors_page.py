@@ -7,7 +7,7 @@ import qt
 from LungCADLib.errors import LungCADError, ResultsError
 from LungCADLib.findings import Link, Nodule, Prior
 from LungCADLib.followup import comparing
-from LungCADLib.followup.pairing import Pairing, pair, place_of
+from LungCADLib.followup.pairing import Pairing, place_of
 from LungCADLib.followup.timeline import date_of
 from LungCADLib.reports.growth_plot import growth_plot
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm, key_image
@@ -170,7 +170,7 @@ class PriorsPage:
     def _chosen(self) -> tuple[Reading, Prior, Pairing] | None:
         reading = self._session.reading
         prior = reading.findings.prior(self._priors.value) if reading else None
-        return (reading, prior, pair(reading.findings, prior)) if reading and prior else None
+        return (reading, prior, reading.timeline.pairing_with(prior)) if reading and prior else None
 
     def _show_pictures(self) -> None:
         """The chosen prior nodule if it has no partner, else the selected one, in both scans."""
@@ -240,9 +240,7 @@ class PriorsPage:
                 self._nodules.value if linked else pairing.partners[nodule.id].id,
                 linked,
             )
-            reading.case.edit(
-                "Link" if linked else "Unlink", comparing.with_link(reading.findings, link)
-            )
+            reading.case.edit(comparing.with_link(reading.findings, link))
 
 
 def _caption(
