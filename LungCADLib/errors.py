@@ -1,5 +1,7 @@
 """Failures that a user can act on. Only the command line and the panel turn them into messages."""
 
+TRAINING_MODULES = ("monai", "xgboost")
+
 
 class LungCADError(Exception):
     """A failure whose message names the cause, in one line."""
@@ -35,6 +37,13 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError) or "allocate memory" in str(error):
         return "There is not enough memory for this. Close other programs, or crop the scan."
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        module = error.name.partition(".")[0]
+        wanted = '".[train]"' if module in TRAINING_MODULES else "."
+        return (
+            f"This needs the Python module {module}, which is not installed. In LungCAD's folder, "
+            f"run: pip install {wanted}"
+        )
     if isinstance(error, OSError):
         return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
     return f"Unexpected failure ({type(error).__name__}: {error}). Please report it."

@@ -9,9 +9,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 import LungCADLib
-from LungCADLib.errors import ModelError
+from LungCADLib.errors import ModelError, explain
 
 REQUIREMENTS = Path(LungCADLib.__file__).with_name("requirements.txt")
+# Analysing and reporting do without these.
+NEEDED_ONLY_FOR = {"z-rad": "radiomic features"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ def doctor(models: str | Path | None = None) -> list[Check]:
     ]
     checks += map(_package, REQUIREMENTS.read_text().splitlines())
     return (
-        checks if any(check.is_fatal for check in checks) else [*checks, _device(), _models(models)]
+        checks
+        if any(check.is_fatal for check in checks)
+        else [*checks, _fonts(), _device(), _models(models)]
     )
 
 
@@ -49,17 +53,33 @@ def _package(line: str) -> Check:
         version and wanted.specifier.contains(version, prereleases=True)
     ):
         return Check(wanted.name, version or "not needed here")
-    return Check(wanted.name, version or "missing", f"Run: pip install '{line}'", is_fatal=True)
+    command = f'pip install "{wanted.name}{wanted.specifier}"'
+    if purpose := NEEDED_ONLY_FOR.get(wanted.name):
+        return Check(wanted.name, version or "missing", f"For {purpose}, run: {command}")
+    # One that is merely old may well work, and the checks that follow show it.
+    return Check(wanted.name, version or "missing", f"Run: {command}", is_fatal=not version)
+
+
+def _fonts() -> Check:
+    from LungCADLib.reports.fonts import LAST_RESORT, fallback_fonts
+
+    subject = "Chinese, Japanese and Korean in the PDF"
+    found = fallback_fonts("結や김")
+    if found and LAST_RESORT not in found:
+        return Check(subject, ", ".join(font.name for font in found))
+    return Check(subject, "no font", "For such names, install one, such as Noto Sans CJK.")
 
 
 def _device() -> Check:
     import torch
 
-    from LungCADLib.networks.runtime import best_device, has_bfloat16, unusable_gpu
+    from LungCADLib.networks.runtime import has_bfloat16, inference_device, unusable_gpu
 
-    precision = "bfloat16" if has_bfloat16(best_device()) else "float32"
-    if best_device().type == "cuda":
-        return Check("Device", f"{torch.cuda.get_device_name()}, {precision}")
+    device = inference_device()
+    precision = "bfloat16" if has_bfloat16(device) else "float32"
+    if device.type != "cpu":
+        name = torch.cuda.get_device_name() if device.type == "cuda" else "Apple's GPU"
+        return Check("Device", f"{name}, {precision}")
     remedy = ""
     if unusable_gpu() or shutil.which("nvidia-smi"):
         remedy = f"{unusable_gpu()} For the GPU, install the build of torch that matches its driver.".strip()
@@ -78,4 +98,6 @@ def _models(folder: str | Path | None) -> Check:
             "Copy the model folder again, or reinstall.",
             is_fatal=True,
         )
+    except ModuleNotFoundError as error:
+        return Check("Models", "cannot be run", explain(error), is_fatal=True)
     return Check("Models", ", ".join(f"{name} {version}" for name, version in versions.items()))

@@ -1,16 +1,14 @@
 """The PDF's page furniture, fonts and text blocks. No text is ever read as markup."""
 
-import importlib.util
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from fpdf import FPDF, FontFace
 
+from LungCADLib.reports import fonts
 from LungCADLib.reports.content import Facts
 from LungCADLib.wording import RESEARCH_USE
 
 FONT = "DejaVu"
-FIRST_CJK_CHARACTER = "\u2e80"
 LINE_MM = 4.3
 TITLE_COLUMN_MM = 31
 INK, GREY, BLUE, RED, AMBER = (
@@ -31,14 +29,12 @@ class Page(FPDF):
         self.set_auto_page_break(True, 18)
         self.set_title("Lung nodule report")
         self.set_creator(software)
-        fonts = _package_folder("matplotlib") / "mpl-data" / "fonts" / "ttf"
-        self.add_font(FONT, "", fonts / "DejaVuSans.ttf")
-        self.add_font(FONT, "B", fonts / "DejaVuSans-Bold.ttf")
-        if max(all_text) >= FIRST_CJK_CHARACTER:  # this font takes a second to load
-            self.add_font(
-                "CJK", "", next(_package_folder("noto_cjk_sans_jp_regular").glob("*.otf"))
-            )
-            self.set_fallback_fonts(["CJK"], exact_match=False)
+        self.add_font(FONT, "", fonts.REGULAR)
+        self.add_font(FONT, "B", fonts.BOLD)
+        others = {f"other{n}": file for n, file in enumerate(fonts.fallback_fonts(all_text))}
+        for name, file in others.items():
+            self.add_font(name, "", file)
+        self.set_fallback_fonts(list(others), exact_match=False)
 
     def header(self) -> None:
         self.style(7.5, color=GREY)
@@ -113,9 +109,3 @@ def _printable(text: str) -> str:
     return "".join(
         one for one in text.replace("{nb}", "{\u200bnb}").expandtabs(4) if one >= " " or one == "\n"
     )
-
-
-def _package_folder(name: str) -> Path:
-    spec = importlib.util.find_spec(name)  # found without paying for its import
-    assert spec is not None
-    return Path(spec.origin or "").parent

@@ -21,6 +21,7 @@ from LungCADLib.phantom import chest_phantom
 from LungCADLib.reports import export
 from LungCADLib.scans.geometry import Volume
 from LungCADLib.scans.reading import read_scan
+from LungCADLib.storage.atomic import staged
 from LungCADLib.storage.results import EXPORT_FILES, write_results
 from support.files import (
     as_dicom,
@@ -271,6 +272,19 @@ def test_names_survive_and_notes_stay_text(final, exams):
     assert text.count("\nIMPRESSION\n") == 1
     assert f"'{NOTE}" in [row["note"] for row in csv_rows(final)]
     assert NOTE in sr_texts(final / "sr.dcm")
+
+
+def test_a_script_with_no_font_on_the_computer_is_still_text(final, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", list)
+    assert "王, 小东" in pdf_text(exported(LungCADLib.load(final), tmp_path))
+
+
+def test_files_are_not_made_in_a_private_folder(tmp_path):
+    """On Windows they would keep its owner-only access list."""
+    (tmp_path / "ordinary").mkdir()
+    with staged(tmp_path) as scratch:
+        assert scratch.stat().st_mode == (tmp_path / "ordinary").stat().st_mode
+    assert not scratch.exists()
 
 
 def test_identity_can_be_left_out_and_radiomics_added(final, tmp_path):
