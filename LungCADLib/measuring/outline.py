@@ -80,7 +80,7 @@ class Outline(Volume):
         return hash((self.values.tobytes(), self.grid.shape, self.grid.origin_lps_mm.tobytes()))
 
     def field(self) -> Volume:
-        """Positive inside and zero on the surface, for measuring."""
+        """Positive inside and zero on the surface."""
         grid = self.grid.padded(1)
         level = self.values[self.mask.values].min().clip(max=HALF) - 0.5
         return Volume(self.placed_on(grid).astype(np.float32) - level, grid)
@@ -117,13 +117,22 @@ class Outline(Volume):
 
     def repainted(self, mask: Volume) -> Outline | None:
         """This outline after an edit of its mask. Away from the edit its fractions stay, so a small
-        correction makes a small change in volume."""
+        correction makes a small change in size."""
         grid = self.grid.spanning(mask.grid)
-        painted, before = mask.placed_on(grid), self.mask.placed_on(grid)
-        near_edit = ndimage.binary_dilation(painted != before, ALL_NEIGHBOURS)
-        occupancy = self.placed_on(grid) * ndimage.binary_dilation(painted, ALL_NEIGHBOURS)
-        occupancy = np.where(painted, np.maximum(occupancy, HALF), occupancy)
-        return Outline.trimmed(np.where(near_edit, FULL * painted, occupancy), grid)
+        painted, occupancy = mask.placed_on(grid), self.placed_on(grid)
+        changed = painted != self.mask.placed_on(grid)
+        # A stroke draws a new edge. A lone voxel says only which side of half full it lies on.
+        stroke = changed & (
+            ndimage.convolve(changed.astype(np.uint8), ALL_NEIGHBOURS, mode="constant") > 1
+        )
+        occupancy = np.where(painted, occupancy.clip(min=HALF), occupancy.clip(max=HALF - 1))
+        occupancy = np.where(_widened(stroke), FULL * painted, occupancy)
+        is_left_behind = _widened(changed & ~painted) & ~_widened(painted)
+        return Outline.trimmed(occupancy * ~is_left_behind, grid) if painted.any() else None
+
+
+def _widened(mask: Array) -> Array:
+    return ndimage.binary_dilation(mask, ALL_NEIGHBOURS)
 
 
 def sampling_mm(grid: Grid) -> float:

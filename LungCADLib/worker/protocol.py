@@ -60,6 +60,16 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Load(Request):
+    """Read the scan that findings were made on, and share it as `scan`, which is also the result.
+    Slicer's own Python cannot decode every DICOM compression."""
+
+    result = str
+    scan: str
+    findings: Findings
+
+
+@dataclass(frozen=True)
 class Describe(Request):
     """Check a scan, and give findings that hold nothing yet but its identity."""
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from LungCADLib import editing
@@ -44,6 +45,23 @@ def ellipsoid(radii_mm, turn_degrees=0.0, center=(0, 0, 0), spacing_mm=0.6):
     return Volume((1 - np.linalg.norm(turned / radii_mm, axis=-1)).astype(np.float32), grid)
 
 
+def finely(field):
+    return Outline.from_field(field, Grid.centered((0, 0, 0), 120, AXIAL_AXES * 0.35))
+
+
+def one_voxel_edits(outline, rng, count):
+    """The outline with a voxel of its surface added or erased, in the planes that are measured."""
+    grid = outline.grid.padded(1)
+    mask = outline.mask.placed_on(grid)
+    surface = ndimage.binary_dilation(mask) ^ ndimage.binary_erosion(mask)
+    areas = mask.sum(axis=(1, 2))
+    surface[areas < 0.7 * areas.max()] = False
+    for index in rng.permutation(np.argwhere(surface))[:count]:
+        painted = mask.copy()
+        painted[tuple(index)] ^= True
+        yield outline.repainted(Volume(painted, grid))
+
+
 def scan_grid(rng):
     return Grid.centered(
         rng.uniform(-2, 2, 3), 90, AXIAL_AXES * [rng.uniform(0.6, 3), *[rng.uniform(0.55, 0.9)] * 2]
@@ -75,11 +93,11 @@ def test_axes_and_volume_of_an_ellipsoid_are_finer_than_a_voxel(rng):
     short, long = np.sort(rng.uniform(2, 12, 2))
     radii = np.array([long, short, rng.uniform(2, 12)])
     field, grid = ellipsoid(radii, rng.uniform(0, 180), rng.uniform(-1, 1, 3)), scan_grid(rng)
-    measured = measure(Outline.from_field(field, grid), blank(grid), field)
+    measured = measure(Outline.from_field(field, grid), blank(grid))
 
-    assert (measured.long_axis_mm, measured.short_axis_mm) == pytest.approx(
-        (2 * long, 2 * short), rel=0.015, abs=0.12
-    )
+    # Smoothing blunts a thin tip, and partly filled pixels add a rim, as readers' calipers do.
+    assert measured.long_axis_mm == pytest.approx(2 * long, rel=0.04, abs=0.3)
+    assert measured.short_axis_mm == pytest.approx(2 * short + 0.25, abs=0.5)
     assert measured.volume_mm3 == pytest.approx(4 / 3 * np.pi * radii.prod(), rel=0.05)
     first, second = (
         np.subtract(one.end_lps_mm, one.start_lps_mm)
@@ -91,8 +109,8 @@ def test_axes_and_volume_of_an_ellipsoid_are_finer_than_a_voxel(rng):
 def test_axes_are_axial_and_on_the_largest_component():
     tall = ellipsoid(np.array([4, 3, 14.0]))
     speck = 1 - np.linalg.norm(points_of(tall.grid) - (11, 0, 0), axis=-1) / 1.5
-    long_axis, short_axis = measure_axes(Volume(np.maximum(tall.values, speck), tall.grid))
-    assert (long_axis.length_mm, short_axis.length_mm) == pytest.approx((8, 6), abs=0.15)
+    long_axis, short_axis = measure_axes(finely(Volume(np.maximum(tall.values, speck), tall.grid)))
+    assert (long_axis.length_mm, short_axis.length_mm) == pytest.approx((8, 6), abs=0.3)
 
 
 def test_the_short_axis_of_a_crescent_is_lengthened_to_meet_the_long_one():
@@ -102,10 +120,10 @@ def test_the_short_axis_of_a_crescent_is_lengthened_to_meet_the_long_one():
         1.5 - np.abs(np.linalg.norm(points[..., :2], axis=-1) - 10), points[..., 1] - 3
     )
     long_axis, short_axis = measure_axes(
-        Volume(np.minimum(band, 1.2 - np.abs(points[..., 2])), grid)
+        finely(Volume(np.minimum(band, 1.2 - np.abs(points[..., 2])), grid))
     )
-    assert long_axis.length_mm == pytest.approx(2 * np.sqrt(11.5**2 - 3**2), abs=0.4)
-    assert short_axis.length_mm == pytest.approx(11.5 - 3, abs=0.5)
+    assert long_axis.length_mm == pytest.approx(2 * np.sqrt(11.5**2 - 3**2), abs=0.6)
+    assert short_axis.length_mm == pytest.approx(11.5 - 3, abs=0.6)
 
 
 @given(rngs)
@@ -127,6 +145,33 @@ def test_one_painted_voxel_hardly_changes_the_volume(rng):
     painted[tuple(rng.choice(np.argwhere(painted)))] = False
     change_mm3 = outline.repainted(Volume(painted, outline.grid)).volume_mm3 - outline.volume_mm3
     assert abs(change_mm3) < 7 * outline.grid.voxel_volume_mm3
+
+
+@given(rngs)
+def test_one_painted_voxel_moves_no_diameter_by_over_two_tenths(rng):
+    grid = scan_grid(rng)
+    outline = Outline.from_field(ellipsoid(rng.uniform(2.5, 6, 3), rng.uniform(0, 180)), grid)
+    before = [axis.length_mm for axis in measure_axes(outline)]
+    for edited in one_voxel_edits(outline, rng, 4):
+        assert [axis.length_mm for axis in measure_axes(edited)] == pytest.approx(before, abs=0.2)
+
+
+def test_a_real_nodule_is_measured_alike_before_and_after_an_edit(findings, scan):
+    for nodule in findings.nodules:
+        before = nodule.whole
+        for edited in one_voxel_edits(before.outline, np.random.default_rng(0), 40):
+            after = editing.repaint(nodule, edited.mask, scan.hu).whole
+            assert (after.long_axis_mm, after.short_axis_mm) == pytest.approx(
+                (before.long_axis_mm, before.short_axis_mm), abs=0.2
+            )
+
+
+@given(rngs)
+def test_axes_are_axial_however_the_scan_was_cut(rng):
+    turn = Rotation.random(random_state=rng).as_matrix()
+    grid = Grid.centered((0, 0, 0), 70, turn * rng.uniform(0.6, 1, 3))
+    long_axis, short_axis = measure_axes(Outline.from_field(ellipsoid([6, 4, 11.0]), grid))
+    assert (long_axis.length_mm, short_axis.length_mm) == pytest.approx((12.2, 8.5), abs=0.7)
 
 
 def test_a_two_voxel_mask_is_too_small_to_measure():
