@@ -17,7 +17,7 @@ from LungCADLib.malignancy.ensemble import Ensemble
 from LungCADLib.malignancy.families import BOOSTED, RATER
 from LungCADLib.networks.classifiers import DeepPnp, DenseNet39, SliceNet
 from LungCADLib.networks.rater import Rater
-from LungCADLib.networks.runtime import Predictor, best_device
+from LungCADLib.networks.runtime import Predictor, inference_device
 from LungCADLib.networks.unet import RetinaUNet, UNet
 from LungCADLib.networks.verifier import Verifier
 from LungCADLib.networks.whole_scan import LungSegmenter, ScanAttention
@@ -117,15 +117,6 @@ class Models:
         }
 
     @property
-    def fallbacks(self) -> tuple[str, ...]:
-        members = (member for model in self._all().values() for member in model.members)
-        return tuple(
-            dict.fromkeys(
-                one.fallback for one in members if isinstance(one, Predictor) and one.fallback
-            )
-        )
-
-    @property
     def min_score(self) -> float:
         """The default detection threshold."""
         return float(self.detector.card["settings"]["min_score"])
@@ -149,7 +140,7 @@ def load_model(folder: Path, name: str) -> Model:
     members = load_members(folder, name)
     if name != BOOSTED:
         members = [
-            Predictor(network, best_device(), exact=name != "detector") for network in members
+            Predictor(network, inference_device(), exact=name != "detector") for network in members
         ]
     return Model(members, read_card(folder, name))
 

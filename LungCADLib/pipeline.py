@@ -19,6 +19,7 @@ from LungCADLib.findings import Findings, Nodule, Origin, Status
 from LungCADLib.malignancy.assessment import assess
 from LungCADLib.malignancy.whole_scan import scan_evidence
 from LungCADLib.models import Models
+from LungCADLib.networks.runtime import fallbacks, noting_fallbacks
 from LungCADLib.progress import OnProgress, stage, unreported
 from LungCADLib.scans.geometry import Point
 from LungCADLib.scans.scan import Scan
@@ -26,6 +27,7 @@ from LungCADLib.scans.scan import Scan
 MIN_SEEN_SCORE = 0.15  # the outliner draws anywhere, and empty lung gets faint detection scores
 
 
+@noting_fallbacks()
 def analyze_scan(
     scan: Scan,
     lungs: Lungs | None,
@@ -111,5 +113,5 @@ def blank_findings(scan: Scan, lungs: Lungs | None, models: Models) -> Findings:
         lungs=lungs,
         models=models.versions,
         score_basis=models.ensemble.basis,
-        fallbacks=models.fallbacks,
+        fallbacks=fallbacks(),
     )

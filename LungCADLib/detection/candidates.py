@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.boxes import Candidate, cluster_boxes
-from LungCADLib.networks.runtime import Predictor, TooLargeForGpuError
+from LungCADLib.networks.runtime import Predictor
 from LungCADLib.networks.unet import SIDE_MULTIPLE, decode_boxes
 from LungCADLib.scans.geometry import (
     AXIAL_AXES,
@@ -31,7 +31,6 @@ WEAKEST_SCORE = 0.05
 USUAL_SIZE_MM = 8.0
 LUNG_MARGIN_MM = 12.0
 MAX_WINDOW_VOXELS = 192
-SMALL_WINDOW_VOXELS = 96
 # Boxes are taken no closer than this to a window's inner edge, where it lacks context.
 WINDOW_MARGIN_VOXELS = 10
 
@@ -98,19 +97,7 @@ def detect(
 ) -> list[Candidate]:
     """Candidates at the scale of `volume`, fused over windows, flips and detectors."""
     views = list(itertools.product(detectors, flips))
-    try:
-        return _detect_in_windows(volume, views, MAX_WINDOW_VOXELS, on_window)
-    except TooLargeForGpuError:
-        return _detect_in_windows(volume, views, SMALL_WINDOW_VOXELS, on_window)
-
-
-def _detect_in_windows(
-    volume: Volume,
-    views: list[tuple[Predictor, Flip]],
-    most_voxels: int,
-    on_window: Callable[[float], None],
-) -> list[Candidate]:
-    windows = list(_windows(volume.grid.shape, most_voxels))
+    windows = list(_windows(volume.grid.shape, MAX_WINDOW_VOXELS))
     found: list[list[Candidate]] = [[] for _ in views]
     for done, (window, trusted) in enumerate(windows):
         for view, (detector, flip) in enumerate(views):

@@ -20,8 +20,6 @@ MIN_HALO_HU = 150
 MAX_LESION_MM = 250.0
 FLIPS = ((), (0, 1, 2))
 OUTSIDE_LOGIT = -4.0
-# Readers' calipers take in the faint tips that a smooth outline rounds off: about 0.1 mm a side.
-AXIS_RIM_LOGIT = 0.5
 REACH_VOXELS = 7  # how far from the given point an outline may begin
 
 
@@ -77,8 +75,7 @@ def _zoomed_outline(candidate: Candidate, hu: Volume, outliners: Sequence[Predic
     if outline is None:  # thinner than the sampling
         whole = measure(Outline.of_voxel_at(candidate.center_lps_mm, hu.grid), hu)
         return Nodule(whole, candidate.score, outline_uncertain=True)
-    whole = measure(outline, hu, Volume(field.values + AXIS_RIM_LOGIT, field.grid))
-    return Nodule(whole, candidate.score, outline_uncertain=is_uncertain)
+    return Nodule(measure(outline, hu), candidate.score, outline_uncertain=is_uncertain)
 
 
 def predict_with_flips(outliners: Sequence[Predictor], patch: Array) -> Array:

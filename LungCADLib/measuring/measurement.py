@@ -58,13 +58,12 @@ class Measurement:
         return int(self.outline.mask.values.sum()) < MIN_MEASURABLE_VOXELS
 
 
-def measure(outline: Outline, hu: Volume, field: Volume | None = None) -> Measurement:
-    """Measure an outline. Pass the `field` that it came from, if any: it resolves thick slices."""
+def measure(outline: Outline, hu: Volume) -> Measurement:
     inside_hu = hu.placed_on(outline.grid)[outline.mask.values]
     dense_mm3 = np.count_nonzero(inside_hu >= CALCIUM_FROM_HU) * outline.grid.voxel_volume_mm3
     return Measurement(
         outline,
-        *measure_axes(outline.field() if field is None else field),
+        *measure_axes(outline),
         mean_hu=float(inside_hu.mean()),
         may_hold_calcium=bool(dense_mm3 >= MIN_CALCIUM_MM3),
     )

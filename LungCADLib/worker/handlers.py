@@ -58,6 +58,10 @@ class Handlers:
 
     def answer(self, request: protocol.Request, on_progress: OnProgress) -> object:
         match request:
+            case protocol.Load(stem, findings):
+                hu = scan_of(findings).hu
+                protocol.SharedScan(hu.grid, findings.source.path, ()).write(hu.values, Path(stem))
+                return stem
             case protocol.Describe(stem):
                 return blank_findings(self._loaded(stem).scan(), None, self._models())
             case protocol.Analyze(stem, thorough):

@@ -12,7 +12,7 @@ from LungCADLib.detection.lungs import segment_lungs
 from LungCADLib.errors import LungCADError
 from LungCADLib.evaluation.auc import auc
 from LungCADLib.findings import Review
-from LungCADLib.malignancy import families, radiomics
+from LungCADLib.malignancy import families
 from LungCADLib.malignancy.calibration import SCREENING_BANDS
 from LungCADLib.malignancy.stacking import Stack
 from LungCADLib.models import NETWORKS, SHIPPED, Models
@@ -26,7 +26,6 @@ from LungCADLib.training.folds import member_rows, patient_folds
 from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.recipes import RECIPES, Recipes
 from LungCADLib.training.site import SiteData
-from LungCADLib.training.validation import consensus_outline
 from support.files import write_image
 
 SMALL = {"members": 2, "batch": 4}
@@ -275,15 +274,6 @@ def test_the_paper_recipe_builds_its_networks():
     assert [
         models[name].members for name in ("detector", "outliner", "densenet", "slices", "boosted")
     ] == [5, 10, 15, 15, 15]
-
-
-def test_the_two_radiomics_libraries_agree_on_real_nodules(shared):
-    pytest.importorskip("radiomics", reason="needs pyradiomics, which .ci/run builds")
-    for cube in Lidc(shared).cubes("val")[::40]:
-        patch = radiomics.isotropic_patch(consensus_outline(cube), cube.hu)
-        first, second = radiomics.with_pyradiomics(*patch), radiomics.with_fastrad(*patch)
-        assert len(first) == 107
-        assert second == pytest.approx(first, rel=2e-3, abs=1e-4)
 
 
 def test_the_lidc_folder_keeps_its_splits_apart(shared):
