@@ -1,0 +1,94 @@
+"""The module in desktop Slicer, which must then exit cleanly. See docs/architecture.md."""
+
+import ast
+import datetime
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import LungCADLib
+from LungCADLib.phantom import chest_phantom
+from LungCADLib.scans.geometry import Volume
+from support.files import REPOSITORY, as_dicom, write_datasets, write_image
+
+SLICER = os.environ.get("LUNGCAD_SLICER")
+MODULES = os.environ.get("LUNGCAD_MODULES") or REPOSITORY / "LungCAD"
+WHEELS = os.environ.get("LUNGCAD_WHEELS")
+IN_SLICER = Path(__file__).with_name("in_slicer")
+INSTALLING = "the_first_analyze_installs_outside_slicer"
+SCENARIOS = [
+    statement.name
+    for statement in ast.parse((IN_SLICER / "lungcad_scenarios.py").read_text()).body
+    if isinstance(statement, ast.FunctionDef) and not statement.name.startswith("_")
+]
+
+pytestmark = pytest.mark.skipif(not SLICER, reason="LUNGCAD_SLICER names no desktop Slicer")
+
+
+@pytest.fixture(scope="module")
+def inputs(dicom_folder, results, true_nodules, models, tmp_path_factory):
+    folder, chest = tmp_path_factory.mktemp("desktop"), chest_phantom().hu
+
+    def at(z_mm):
+        """Far from the origin and from each other, so that a view in the wrong place shows."""
+        origin = chest.grid.origin_lps_mm + [0, 0, z_mm]  # noqa: RUF005
+        return Volume(chest.values, replace(chest.grid, origin_lps_mm=origin))
+
+    current = write_datasets(as_dicom(at(-400)), folder / "current")
+    prior = write_datasets(as_dicom(at(500), datetime.date(2023, 3, 1)), folder / "prior")
+    LungCADLib.analyze(current, folder / "results", models=models)
+    if shutil.which("dcmcjpeg"):
+        compressed = shutil.copytree(prior, folder / "cohort" / "compressed")
+        for file in compressed.iterdir():
+            subprocess.run(["dcmcjpeg", "+e1", file, file], check=True)
+        LungCADLib.batch(folder / "cohort", folder / "batch")
+    return {
+        "real_scan": dicom_folder,
+        "real_results": results,
+        "true_nodules": true_nodules.tolist(),
+        "current": current,
+        "current_results": folder / "results",
+        "prior": prior,
+        "other_scan": write_image(at(900), folder / "other.nrrd"),
+        "batch": folder / "batch",
+        "wheels": WHEELS,
+    }
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_in_slicer(name, inputs, tmp_path):
+    if name == INSTALLING and not WHEELS:
+        pytest.skip("LUNGCAD_WHEELS names no folder of wheels")
+    if "jpeg" in name and not inputs["batch"].exists():
+        pytest.skip("needs DCMTK")
+    python = "" if name == INSTALLING else sys.executable
+    job = json.dumps(inputs | {"name": name, "folder": tmp_path, "python": python}, default=str)
+    variables = {key: value for key, value in os.environ.items() if key != "QT_QPA_PLATFORM"}
+    run = subprocess.run(
+        # With --testing, Slicer neither reads nor writes the user's settings.
+        [
+            *(SLICER, "--no-splash", "--testing", "--additional-module-paths", MODULES),
+            *("--python-script", IN_SLICER / "run.py"),
+        ],
+        env=variables
+        | {"LUNGCAD_SCENARIO": job, "LUNGCAD_WORKER_FOLDER": str(tmp_path / "worker")},
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=1500,
+        check=False,
+    )
+    printed = run.stdout + run.stderr
+    assert (tmp_path / "failure.txt").exists(), printed
+    if failure := (tmp_path / "failure.txt").read_text(encoding="utf-8"):
+        pytest.fail(
+            f"{printed}\n{failure}\nThe window is in {tmp_path / 'window.png'}.", pytrace=False
+        )
+    assert "Traceback" not in printed, printed
+    assert run.returncode == 0, printed
