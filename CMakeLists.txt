@@ -17,7 +17,7 @@ add_subdirectory(LungCAD)
 file(GLOB_RECURSE ENGINE_SCRIPTS CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
   LungCADLib/*.py)
 file(GLOB_RECURSE ENGINE_RESOURCES CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  LungCADLib/*.txt LungCADLib/*.json LungCADLib/*.safetensors Resources/*.png)
+  LungCADLib/*.txt LungCADLib/*.json LungCADLib/*.safetensors Resources/*.png Resources/*.txt)
 slicerMacroBuildScriptedModule(NAME LungCADLib SCRIPTS ${ENGINE_SCRIPTS} RESOURCES ${ENGINE_RESOURCES})
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})

@@ -1,15 +1,17 @@
 """What users install: the extension's files, the panel's imports, the wheel and a git install."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from LungCADLib.phantom import chest_phantom
-from support.files import REPOSITORY, write_image
+from support.files import REPOSITORY, assert_refused, write_image
 
 # Records what Slicer's macro would be given, and copies it as that does.
 FAKE_SLICER = """
@@ -41,7 +43,7 @@ sys.meta_path.insert(0, Bundled())
 import LungCAD, LungCADLib, LungCADPanel
 for module in pkgutil.walk_packages(LungCADPanel.__path__, "LungCADPanel."):
     importlib.import_module(module.name)
-import LungCADLib.jobs.stored_scans, LungCADLib.phantom
+import LungCADLib.phantom
 assert LungCAD.ICON.is_file() and LungCADLib.__file__.startswith(sys.argv[1])
 """
 
@@ -120,6 +122,41 @@ def test_the_cmake_lists_ship_every_file(source, built_extension):
 
 def test_the_built_panel_imports_with_only_slicers_packages(built_extension, tmp_path):
     run(sys.executable, "-c", ONLY_BUNDLED, built_extension, REPOSITORY / "Testing", cwd=tmp_path)
+
+
+def test_the_default_install_does_without_the_training_packages(tmp_path):
+    code = """
+import sys
+sys.modules.update(monai=None, xgboost=None)
+from LungCADLib.cli.main import main
+main()
+"""
+    write_image(chest_phantom().hu.block_averaged(2), tmp_path / "ct.nrrd")
+    (tmp_path / "cases.csv").write_text("y,s\n" + "0,1\n1,3\n0,4\n1,5\n" * 3)
+    lungcad = (sys.executable, "-c", code)
+    for arguments in (
+        ("analyze", tmp_path / "ct.nrrd", "-o", tmp_path / "out"),
+        ("report", tmp_path / "out", "--radiomics"),
+        ("evaluate", "roc", tmp_path / "cases.csv", "--label", "y", "--score", "s"),
+    ):
+        run(*lungcad, *arguments, cwd=REPOSITORY)
+    training = [*lungcad, "train", tmp_path, "-o", tmp_path / "models"]
+    refused = subprocess.run(training, capture_output=True, text=True, cwd=REPOSITORY, check=False)
+    assert_refused(refused, 'pip install ".[train]"')
+
+
+def test_the_lock_pins_every_requirement():
+    def read(*files):
+        text = "".join(file.read_text() for file in files)
+        return [Requirement(one) for one in re.findall(r"^\w[^;\\\n]*", text, re.MULTILINE)]
+
+    locks = REPOSITORY / "Resources" / "Locks"
+    pins = read(locks / "packages.txt", locks / "torch.txt")
+    wanted = (REPOSITORY / "LungCADLib" / f"requirements{extra}.txt" for extra in ("", "-train"))
+    for one in read(*wanted):
+        versions = [str(pin.specifier)[2:] for pin in pins if pin.name == one.name.lower()]
+        assert versions, f"{one.name} is not locked: run .ci/lock"
+        assert list(one.specifier.filter(versions)) == versions
 
 
 def test_the_engine_never_imports_slicer_or_qt():
