@@ -47,10 +47,12 @@ class LungCADWidget(ScriptedLoadableModuleWidget):
 
     def setup(self) -> None:
         from LungCADPanel.application import open_session
+        from LungCADPanel.installation import Installation
         from LungCADPanel.widgets.panel import Panel
 
         ScriptedLoadableModuleWidget.setup(self)
-        self.panel = Panel(open_session(), slicer.util.mainWindow() or self.parent)
+        installation, window = Installation(), slicer.util.mainWindow() or self.parent
+        self.panel = Panel(open_session(installation), installation, window)
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
@@ -82,6 +84,9 @@ class LungCADTest(ScriptedLoadableModuleTest):
         session.choose_volume(add_volume(slicer.mrmlScene, chest_phantom().hu, "Phantom"))
         reading = session.working_reading()
         reading.case.analyze()
+        if session.worker.is_held:
+            slicer.mrmlScene.Clear()
+            self.skipTest("LungCAD's packages are not installed. Press Analyze once, and accept.")
         deadline = time.monotonic() + SELF_TEST_SECONDS
         while not session.worker.is_idle and time.monotonic() < deadline:
             slicer.app.processEvents()

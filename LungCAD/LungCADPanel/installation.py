@@ -1,85 +1,127 @@
-"""Install the worker's packages on first use, with the reader's consent."""
+"""Installing the worker's environment in the background, with the reader's consent."""
 
-import importlib.metadata
-import platform
-import subprocess
-import tempfile
-from dataclasses import replace
-from pathlib import Path
+import os
+import shutil
+import sys
+from collections.abc import Callable
 
-import slicer
-
-import LungCADLib
 from LungCADLib.errors import LungCADError
+from LungCADPanel.child_process import ChildProcess
 from LungCADPanel.settings import Settings
+from LungCADPanel.worker_environment import TORCH_INDEX, Source, Step
+from LungCADPanel.worker_process import outside_variables, own_environment
 
-REQUIREMENTS = Path(LungCADLib.__file__).with_name("requirements.txt")
-# Slicer is built against these, so no installation may replace them.
-BUNDLED = ("numpy", "scipy", "SimpleITK", "pydicom", "highdicom", "pillow", "requests", "vtk")
-MAC_PYTHONS = (
-    "/opt/homebrew/bin/python3",
-    "/Library/Frameworks/Python.framework/Versions/Current/bin/python3",
-)
+CAUSE_LINES = 6
 
 
-def ensure_worker_packages() -> None:
-    """Raises `LungCADError` if the reader declines or the installation fails."""
-    settings = Settings.load()
-    if settings.python:
-        return
-    try:
-        if platform.system() == "Darwin":
-            replace(settings, python=_native_mac_environment()).save()
-        else:
-            _install_into_slicer()
-    except RuntimeError as error:
-        raise LungCADError("LungCAD cannot run until its Python packages are installed.") from error
-    except subprocess.CalledProcessError as error:
-        raise LungCADError(
-            "The packages could not be installed. Without internet access, install LungCAD into any "
-            "Python 3.11 or later from downloaded wheels, and name that Python under Settings."
-        ) from error
+class Installation:
+    """Attributes:
+    on_change, on_done: Set by the widget.
+    failure: Why the last attempt ended early; empty if it did not.
+    source: Of the attempt under way, or for the next one.
+    """
 
+    def __init__(self) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self.on_done: Callable[[], None] = lambda: None
+        self.failure = ""
+        self.source = Source()
+        self.is_repair = False
+        self._environment = own_environment()
+        self._steps: list[Step] = []
+        self._process: ChildProcess | None = None
+        self._output = b""
+        self._free_bytes = 0
 
-def _install_into_slicer() -> None:
-    from slicer import packaging
+    def is_done(self) -> bool:
+        """Whether a worker can be started. A Python that the user has named is theirs to keep up."""
+        if Settings.load().python:
+            return True
+        return not (self.is_repair or self.is_running) and own_environment().is_current
 
-    requirements = packaging.load_requirements(REQUIREMENTS)
-    if packaging.pip_check(requirements):
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        constraints = Path(folder, "constraints.txt")
-        constraints.write_text("\n".join(_pins()))
-        packaging.pip_ensure(requirements, constraints=constraints, requester="LungCAD")
+    @property
+    def is_running(self) -> bool:
+        return bool(self._steps)
 
+    @property
+    def is_update(self) -> bool:
+        return own_environment().can_be_updated and not self.is_repair
 
-def _pins() -> list[str]:
-    wanted = {name.lower() for name in BUNDLED}
-    installed = {one.name: one.version for one in importlib.metadata.distributions()}
-    return [f"{name}=={version}" for name, version in installed.items() if name.lower() in wanted]
+    @property
+    def title(self) -> str:
+        return self._steps[0].title
 
+    @property
+    def fraction(self) -> float:
+        """Judged by the disk, since uv tells no progress to a pipe."""
+        used_gb = (self._free_bytes - shutil.disk_usage(self._environment.folder).free) / 1e9
+        return min(max(used_gb / self._environment.build_from(self.source).disk_gb, 0), 0.95)
 
-def _native_mac_environment() -> str:
-    """Slicer for macOS is an Intel build, for which there is no current torch."""
-    base = next((python for python in MAC_PYTHONS if Path(python).exists()), None)
-    if base is None:
-        raise LungCADError(
-            "On macOS, LungCAD runs in a Python of its own. Install Python 3.11 or later from "
-            "python.org or Homebrew, then press Analyze again."
+    def start(self, source: Source) -> None:
+        environment = self._environment = own_environment()
+        anew = not self.is_update or source.wheels is not None  # they may be for another Python
+        steps = environment.steps(
+            source,
+            anew=anew,
+            # `sys.executable` is Slicer's launcher, whose child would outlive a kill.
+            slicer_python=shutil.which("python-real") or sys.executable,
+            slicer_variables=dict(os.environ),
+            outside_variables=outside_variables(isolated=True),
         )
-    folder = Path.home() / "Library" / "Application Support" / "LungCAD" / "python"
-    if not slicer.util.confirmOkCancelDisplay(
-        f"Install LungCAD's packages (about 1 GB) into {folder}?"
-    ):
-        raise RuntimeError("declined")
-    python = str(folder / "bin" / "python")
-    dialog = slicer.util.createProgressDialog(labelText="Installing LungCAD's packages", maximum=0)
-    try:
-        for command in (
-            [base, "-m", "venv", str(folder)],
-            [python, "-m", "pip", "install", "-r", str(REQUIREMENTS)],
-        ):
-            slicer.util.logProcessOutput(slicer.util.launchConsoleProcess(command))
-    finally:
-        dialog.close()
-    return python
+        environment.folder.mkdir(parents=True, exist_ok=True)
+        self._free_bytes = shutil.disk_usage(environment.folder).free
+        needed_gb = environment.build_from(source).disk_gb
+        if anew and not environment.python.exists() and self._free_bytes < needed_gb * 1e9:
+            raise LungCADError(
+                f"The installation needs about {needed_gb} GB, but the disk of {environment.folder} "
+                f"has {self._free_bytes / 1e9:.1f} GB free."
+            )
+        environment.mark_unfinished(anew=anew)
+        self._steps, self.source, self.failure = steps, source, ""
+        self._run_next()
+
+    def cancel(self) -> None:
+        """What has been downloaded is kept for the next attempt."""
+        self._stop_process()
+        self._steps, self.source, self.failure, self.is_repair = [], Source(), "", False
+
+    def _run_next(self) -> None:
+        step, self._output = self._steps[0], b""
+        self._process = ChildProcess(
+            step.command, step.variables, self._read, self._read, self._end
+        )
+        self.on_change()
+
+    def _read(self, data: bytes) -> None:
+        self._output += data
+
+    def _stop_process(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.stop()
+
+    def _end(self, status: int | None) -> None:
+        self._stop_process()
+        step = self._steps.pop(0)
+        if status != 0:
+            self._fail(step, status)
+        elif self._steps:
+            self._run_next()
+        else:
+            self._environment.mark_current()
+            self.cancel()
+            self.on_done()
+
+    def _fail(self, step: Step, status: int | None) -> None:
+        lines = [line.strip() for line in self._output.decode(errors="replace").splitlines()]
+        said = [line for line in lines if line and not line.startswith(("Download", "Using "))]
+        cause = "\n".join(said[-CAUSE_LINES:]) or f"It stopped with status {status}."
+        if status is None:
+            cause = f"{step.command[0]} cannot be started."
+        self._steps = []
+        self.failure = f"{step.title} failed.\n{cause}\n{step.advice}".strip()
+        if TORCH_INDEX in cause:  # many networks admit PyPI alone
+            self.source = Source(torch_from_pypi=True)
+        elif self.source.wheels:
+            self.source = Source()
+        self.on_change()

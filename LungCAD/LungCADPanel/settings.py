@@ -9,7 +9,7 @@ import qt
 
 @dataclass(frozen=True)
 class Settings:
-    """Empty values mean Slicer's own Python and the shipped models."""
+    """Empty values mean LungCAD's own Python and the shipped models."""
 
     python: str = ""
     models: str = ""

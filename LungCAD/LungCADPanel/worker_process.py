@@ -1,100 +1,55 @@
-"""The worker as a QProcess."""
+"""The worker as a child of Slicer, in its own environment or in a Python that the user has named."""
 
-import os
-import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import qt
 import slicer
 
-import LungCADLib
+from LungCADPanel.child_process import ChildProcess
 from LungCADPanel.settings import Settings
+from LungCADPanel.worker_environment import Computer, WorkerEnvironment, engine_command
 
-# Loads the engine from this extension, without putting the extension's neighbours on the path.
-BOOTSTRAP = (
-    "import sys; sys.path.insert(0, sys.argv.pop(1)); import LungCADLib; del sys.path[0]; "
-    "from LungCADLib.cli.main import main; main()"
-)
 KEPT_ERROR_BYTES = 2000
 
 
-def defer(function: Callable[[], None]) -> None:
-    qt.QTimer.singleShot(0, function)
+def own_environment() -> WorkerEnvironment:
+    variables = slicer.util.startupEnvironment()
+    data = qt.QStandardPaths.writableLocation(qt.QStandardPaths.GenericDataLocation)
+    folder = Path(variables.get("LUNGCAD_WORKER_FOLDER") or Path(data, "LungCAD", "worker"))
+    return WorkerEnvironment(folder.absolute(), Computer.this_one(), bool(Settings.load().models))
 
 
-class WorkerProcess:
-    def __init__(
-        self,
-        arguments: list[str],
-        on_output: Callable[[bytes], None],
-        on_end: Callable[[str], None],
-    ) -> None:
-        self._on_output, self._on_end = on_output, on_end
-        self._errors = b""
-        self._is_stopped = False
-        settings = Settings.load()
-        # `sys.executable` is Slicer's launcher, whose child would outlive a kill.
-        self._python = settings.python or shutil.which("python-real") or sys.executable
-        if settings.models:
-            arguments = [*arguments, "--models", settings.models]
-        self._process = qt.QProcess()
-        self._process.setProcessEnvironment(_environment(foreign=bool(settings.python)))
-        self._slots = {
-            "readyReadStandardOutput()": self._read_output,
-            "readyReadStandardError()": self._read_errors,
-            "finished(int,QProcess::ExitStatus)": self._finished,
-            "errorOccurred(QProcess::ProcessError)": self._failed,
-        }
-        for signal, slot in self._slots.items():
-            self._process.connect(signal, slot)
-        engine_parent = str(Path(LungCADLib.__file__).parents[1])
-        self._process.start(
-            self._python, ["-P", "-u", "-c", BOOTSTRAP, engine_parent, "worker", *arguments]
-        )
-
-    def write(self, data: bytes) -> None:
-        self._process.write(qt.QByteArray(data))
-
-    def stop(self) -> None:
-        self._is_stopped = True
-        for signal, slot in self._slots.items():
-            self._process.disconnect(signal, slot)
-        self._process.kill()
-        self._process.waitForFinished(3000)
-
-    def _read_output(self) -> None:
-        self._on_output(self._process.readAllStandardOutput().data())
-
-    def _read_errors(self) -> None:
-        self._errors = (self._errors + self._process.readAllStandardError().data())[
-            -KEPT_ERROR_BYTES:
-        ]
-
-    def _finished(self, status: int, *_: object) -> None:
-        self._read_errors()
-        last_words = self._errors.decode(errors="replace").strip().rpartition("\n")[2]
-        self._end(
-            f"The background process stopped (status {status}), perhaps for lack of memory. {last_words}"
-        )
-
-    def _failed(self, error: int) -> None:
-        if error == qt.QProcess.FailedToStart:  # any other error is followed by `finished`
-            self._end(
-                f"The worker's Python, {self._python}, cannot be started. Check it under Settings."
-            )
-
-    def _end(self, cause: str) -> None:
-        # Later, since this may be within `start`, and the client will drop this very process.
-        defer(lambda: None if self._is_stopped else self._on_end(cause.strip()))
+def outside_variables(*, isolated: bool) -> dict[str, str]:
+    """The environment from before Slicer's launcher, whose paths would break any other Python."""
+    # Slicer's ITK plug-ins clash with SimpleITK's own ITK.
+    dropped = {"ITK_AUTOLOAD_PATH", *(("PYTHONHOME", "PYTHONPATH") if isolated else ())}
+    return {
+        name: value
+        for name, value in slicer.util.startupEnvironment().items()
+        if name not in dropped
+    }
 
 
-def _environment(*, foreign: bool) -> qt.QProcessEnvironment:
-    """Slicer's own Python needs Slicer's library paths; any other would be broken by them."""
-    environment = qt.QProcessEnvironment()
-    for name, value in (slicer.util.startupEnvironment() if foreign else os.environ).items():
-        if name != "ITK_AUTOLOAD_PATH":  # Slicer's ITK plug-ins clash with SimpleITK's own ITK
-            environment.insert(name, value)
-    environment.insert("PYTHONUTF8", "1")
-    return environment
+def launch_worker(
+    arguments: list[str], on_output: Callable[[bytes], None], on_end: Callable[[str], None]
+) -> ChildProcess:
+    settings = Settings.load()
+    python = settings.python or str(own_environment().python)
+    errors = bytearray()
+
+    def keep_errors(data: bytes) -> None:
+        errors[:] = (errors + data)[-KEPT_ERROR_BYTES:]
+
+    def ended(status: int | None) -> None:
+        if status is None:
+            on_end(f"The worker's Python, {python}, cannot be started. Check it under Settings.")
+        else:
+            last_words = errors.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = last_words or "It may have run out of memory."
+            on_end(f"The background process stopped (status {status}). {cause}")
+
+    models = ["--models", settings.models] if settings.models else []
+    command = engine_command(python, "worker", *arguments, *models)
+    variables = outside_variables(isolated=not settings.python)
+    return ChildProcess(command, variables, on_output, keep_errors, ended)

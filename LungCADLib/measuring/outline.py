@@ -89,6 +89,11 @@ class Outline(Volume):
         index = self.grid.nearest_index(point_lps_mm)
         return bool(self.grid.contains(point_lps_mm) and self.mask.values[index])
 
+    def has_mask(self, mask: Volume) -> bool:
+        """Whether a mask on another crop of the same scan is this one's."""
+        grid = self.grid.spanning(mask.grid)
+        return np.array_equal(mask.placed_on(grid), self.mask.placed_on(grid))
+
     def shared_voxels(self, other: Outline) -> int:
         mine, theirs = self.bounds_lps_mm, other.bounds_lps_mm
         if (mine[0] > theirs[1]).any() or (theirs[0] > mine[1]).any():

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -139,7 +140,7 @@ def test_a_python_that_cannot_start_is_named(reader, phantom):
         reader.wait()
         assert "/no/such/python" in reader.text("result")
     finally:
-        reader.type_in("python", "")
+        reader.type_in("python", sys.executable)
 
 
 def test_results_reach_their_own_volume_under_its_transform(reader, phantom):
@@ -197,21 +198,3 @@ def test_quitting_mid_run_leaves_no_process_and_no_file(reader, phantom):
     reader.module.cleanup()
     assert worker_pids() == []
     assert not shared.exists()
-
-
-def test_packages_are_installed_only_with_consent_and_under_pins(reader, phantom, monkeypatch):
-    asked = {}
-
-    def decline(requirements, constraints, requester):
-        asked.update(names={one.name for one in requirements}, pins=constraints.read_text().split())
-        raise RuntimeError("User declined package installation")
-
-    monkeypatch.setattr(slicer.packaging, "pip_check", lambda requirements: False)
-    monkeypatch.setattr(slicer.packaging, "pip_ensure", decline)
-    reader.load(phantom)
-    reader.click("analyze")
-
-    assert "torch" in asked["names"]
-    assert f"numpy=={np.__version__}" in asked["pins"]
-    assert "packages are installed" in reader.text("message")
-    assert worker_pids() == []

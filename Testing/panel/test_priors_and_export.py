@@ -37,8 +37,11 @@ def test_a_prior_from_the_database_is_analysed_paired_and_shown_side_by_side(
     reader, database, exams, tmp_path
 ):
     assert [text[:10] for text in offered(reader)] == ["2023-03-01", "2022-03-01"]
+    reader.select(1)
+    before = [views.center_of(view) for view in reader.session.views.nodes]
     reader.click("add_prior")
     reader.wait()
+    np.testing.assert_allclose([views.center_of(one) for one in reader.session.views.nodes], before)
     keys = {name: exams.nodule(reader.findings, name).id for name in ("stable", "growing", "new")}
     assert {name: reader.row(key)["Change"] for name, key in keys.items()} == {
         name: name for name in keys
@@ -86,8 +89,9 @@ def test_a_prior_from_the_database_is_analysed_paired_and_shown_side_by_side(
 
     kept = reader.findings
     reader.save_and_reopen_scene(tmp_path / "pair.mrb")
-    reader.choose("volume", "CT 20230917")
     assert reader.findings == kept
+    lower.JumpSliceByCentering(*coordinates.to_ras(exams.places["stable"][1]))
+    assert off_by(upper, exams.places["stable"][2]) < 3, "the views still follow"
 
 
 def test_stored_results_come_with_their_corrections_and_can_be_linked(

@@ -5,13 +5,12 @@ import sys
 import tempfile
 import types
 import unittest
-from pathlib import Path
 from unittest import mock
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
 import slicer
-from packaging.requirements import Requirement
+import vtk
 from PySide6 import QtCore, QtWidgets
 
 from support import pythonqt
@@ -29,13 +28,17 @@ _settings_folder = tempfile.TemporaryDirectory()
 _kept = []
 
 
+class EditorLabel(QtWidgets.QLabel):
+    currentSegmentIDChanged = QtCore.Signal(str)
+
+
 class SegmentEditorWidget(pythonqt.Wrapper):
     """Records what it is told. Tests paint through the MRML calls that the real effects make."""
 
     calls = mock.Mock(spec=EDITOR_SLOTS)
 
     def __init__(self):
-        super().__init__(QtWidgets.QLabel("Slicer's Segment Editor"))
+        super().__init__(EditorLabel("Slicer's Segment Editor"))
 
     def __getattr__(self, name):
         return getattr(self.calls, name)
@@ -73,14 +76,9 @@ def install():
     QtCore.QSettings.setPath(
         QtCore.QSettings.Format.IniFormat, QtCore.QSettings.Scope.UserScope, _settings_folder.name
     )
+    QtCore.QSettings().setValue("LungCAD/python", sys.executable)
+    os.environ["LUNGCAD_WORKER_FOLDER"] = f"{_settings_folder.name}/worker"
     sys.modules["slicer.ScriptedLoadableModule"] = sys.modules[__name__]
-    slicer.packaging = sys.modules["slicer.packaging"] = types.SimpleNamespace(
-        load_requirements=lambda path: [
-            Requirement(line) for line in Path(path).read_text().splitlines()
-        ],
-        pip_check=lambda requirements: True,
-        pip_ensure=None,
-    )
     slicer.qMRMLSegmentEditorWidget = SegmentEditorWidget
     slicer.app = types.SimpleNamespace(
         processEvents=application.processEvents,
@@ -110,6 +108,8 @@ def _scene():
             module.lower(),
             types.SimpleNamespace(logic=lambda kept=module_logic: kept),
         )
+    views = vtk.vtkCollection()
+    logic.SetSliceLogics(views)
     for name, orientation in (("Red", "Axial"), ("Green", "Coronal"), ("Yellow", "Sagittal")):
         for tag in (name, f"{name}+"):
             view = slicer.vtkMRMLSliceLogic()
@@ -117,8 +117,36 @@ def _scene():
             view.SetMRMLScene(scene)
             slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
             view.AddSliceNode(tag).SetOrientation(orientation)
-            _kept.append(view)
+            views.AddItem(view)
     layouts = slicer.vtkMRMLLayoutLogic()
     layouts.SetMRMLScene(scene)
-    _kept.extend([logic, layouts])
+    _kept.extend([logic, layouts, layouts.GetLayoutNode(), views])
+    _imitate_slice_controllers(scene, list(views), layouts.GetLayoutNode())
     return scene
+
+
+def _imitate_slice_controllers(scene, views, layout):
+    """What the bar above each slice view does to its nodes."""
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def refill_foreground(scene, event, removed):
+        for composite in (view.GetSliceCompositeNode() for view in views):
+            if composite and composite.GetForegroundVolumeID() == removed.GetID() is not None:
+                others = set(scene.GetNodesByClass("vtkMRMLScalarVolumeNode")) - {removed}
+                composite.SetForegroundVolumeID(max((one.GetID() for one in others), default=None))
+
+    def queue_move_of_new_views(*_):
+        is_shown = layout.GetViewArrangement() == layout.SlicerLayoutThreeOverThreeView
+        for view in views:
+            if is_shown and view.GetSliceNode().GetLayoutName().endswith("+"):
+                QtCore.QTimer.singleShot(0, lambda view=view: view.SetSliceOffset(0))
+
+    scene.AddObserver(scene.NodeAboutToBeRemovedEvent, refill_foreground)
+    layout.AddObserver(vtk.vtkCommand.ModifiedEvent, queue_move_of_new_views)
+
+
+def show_as_loaded(volume):
+    """Slicer puts a volume that it has loaded in every view, and fits them to it."""
+    for view in slicer.modules.markups.logic().GetMRMLApplicationLogic().GetSliceLogics():
+        view.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())
+        view.FitSliceToBackground()

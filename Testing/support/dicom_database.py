@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import slicer
 
 from LungCADLib.scans.geometry import Grid, Volume
-from support.reader import volumes
+from support.reader import desktop, volumes
 
 
 class DicomDatabase:
@@ -48,6 +48,7 @@ class DicomDatabase:
         node.SetAttribute(
             "DICOM.instanceUIDs", " ".join(self._headers[file].SOPInstanceUID for file in files)
         )
+        desktop.show_as_loaded(node)
         return node
 
     def _related(self, wanted, known, value):

@@ -51,6 +51,11 @@ class History:
             self.undoable.append(Step(nodules, fields))
             self.redoable.clear()
 
+    def states_of(self, nodule_id: int) -> list[Nodule]:
+        """What undo or redo would make of a nodule, the nearest first."""
+        steps = (*reversed(self.undoable), *reversed(self.redoable))
+        return [nodule for step in steps if (nodule := step.nodules.get(nodule_id))]
+
     def undo(self, findings: Findings) -> Findings:
         return _move(self.undoable, self.redoable, findings)
 

@@ -1,6 +1,7 @@
 """Choosing priors: analysing them, asking what is unknown, and adding them when both are ready."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -65,14 +66,25 @@ class PriorChooser:
 
     def add_results(self, folder: Path) -> None:
         """Compare with a results folder, loading its scan if the scene lacks it."""
-        volume = self._volume_for(read_results(folder).findings)
-        if volume is not self._session.volume:
-            self._session.open_results(folder, volume)
-        self.add_volume(volume)
 
-    def load_scan_of(self, prior: Findings) -> None:
-        """For a prior that came with the results."""
-        self.add_volume(self._volume_for(prior))
+        def add(volume: Node) -> None:
+            if volume is not self._session.volume:
+                self._session.open_results(folder, volume)
+            self.add_volume(volume)
+
+        self._with_volume_of(read_results(folder).findings, add)
+
+    def with_reading_of(self, prior: Findings, then: Callable[[Reading], None]) -> None:
+        """A prior that came with the results has its scan loaded first."""
+
+        def add(volume: Node) -> None:
+            self.add_volume(volume)
+            then(self._session.readings[volume])
+
+        if reading := self._session.reading_of(prior):
+            then(reading)
+        else:
+            self._with_volume_of(prior, add)
 
     def answer(self, text: str = "") -> None:
         """Give the date that was asked for, or confirm the patient."""
@@ -98,10 +110,16 @@ class PriorChooser:
     def _first(self) -> _Wanted | None:
         return next((one for one in self._wanted if one.current is self._session.reading), None)
 
-    def _volume_for(self, findings: Findings) -> Node:
-        return self._session.volume_for(
-            findings, f"Prior {findings.source.acquisition.date or ''}".strip()
-        )
+    def _with_volume_of(self, prior: Findings, then: Callable[[Node], None]) -> None:
+        current = self._session.volume
+
+        def if_still_wanted(volume: Node) -> None:
+            if self._session.volume is not current:
+                raise ComparisonError("The prior was not added, since another scan was chosen.")
+            then(volume)
+
+        name = f"Prior {prior.source.acquisition.date or ''}".strip()
+        self._session.with_volume_of(prior, name, if_still_wanted)
 
     def _advance(self) -> None:
         for wanted in list(self._wanted):

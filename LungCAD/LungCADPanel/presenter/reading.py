@@ -142,7 +142,15 @@ class Reading:
 
     def _edited(self, nodule: Nodule, edit: edits.Edit) -> Nodule:
         match edit:
+            case edits.SegmentReturned():
+                reviews = (one.review for one in self.case.history.states_of(nodule.id))
+                kept = next((one for one in reviews if one is not Review.REJECTED), None)
+                return replace(nodule, review=kept or Review.UNREVIEWED)
             case edits.SegmentPainted(of_core=False):
+                # The Segment Editor's undo restores the mask alone; its sizes come back with it.
+                for earlier in self.case.history.states_of(nodule.id):
+                    if earlier.whole.outline.has_mask(edit.mask):
+                        return editing.with_outline(nodule, earlier.whole, self.case.hu)
                 return editing.repaint(nodule, edit.mask, self.case.hu)
             case edits.SegmentPainted():
                 core = self.findings.nodule(nodule.id).core  # repainting the whole has dropped it

@@ -13,14 +13,16 @@ from LungCADLib.followup.comparing import with_prior
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm
 from LungCADLib.scans.scan import Source
 from LungCADLib.storage.results import read_results
+from LungCADLib.worker import protocol
 from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.worker_client import WorkerClient
 from LungCADPanel.scene.coordinates import Node
 from LungCADPanel.scene.heat_map import HeatMapOverlay
 from LungCADPanel.scene.observers import Observers
+from LungCADPanel.scene.other_editors import OverlapGuard
 from LungCADPanel.scene.result_nodes import VOLUME_ROLE, remove_store, stored_findings, stores_in
-from LungCADPanel.scene.views import SliceViews, aim_cameras
+from LungCADPanel.scene.views import SliceViews, aim_cameras, layout_of, set_lung_window
 from LungCADPanel.scene.volumes import FileForInstance, SceneVolume, add_volume, scalar_volumes
 
 MIN_VIEW_MM = 110.0
@@ -41,7 +43,6 @@ class Session:
         scene: Node,
         worker: WorkerClient,
         defer: Callable[[Callable[[], None]], None],
-        ensure_packages: Callable[[], None],
         file_for_instance: FileForInstance,
     ) -> None:
         """`defer` runs a function once control is back in the event loop."""
@@ -56,11 +57,9 @@ class Session:
         self.message = ""
         self.overlays_visible = True
         self.heat_map_visible = False
-        self._heat_map = HeatMapOverlay(scene, self.views)
         self.on_change: Callable[[], None] = lambda: None
         self.on_progress: Callable[[], None] = lambda: None
-        self._defer = defer
-        self.ensure_packages = ensure_packages
+        self.defer = defer
         self._file_for_instance = file_for_instance
         self._is_behind = True
         self._unusable: set[Node] = set()
@@ -72,6 +71,9 @@ class Session:
             self._case_of,
         )
         self._observers, self._volume_observers = Observers(), Observers()
+        self._heat_map = HeatMapOverlay(scene, self.views)
+        self._overlap_guard = OverlapGuard(scene)
+        self._loading: dict[str, int] = {}
         events = [
             scene.NodeAddedEvent,
             scene.NodeRemovedEvent,
@@ -81,8 +83,8 @@ class Session:
         self._observers.add(scene, events, self._fall_behind)
         self._observers.add(scene, [scene.StartCloseEvent], self._close_readings)
         self._in_views: Node | None = None
-        if composite := self.views.leading_composite:
-            self._observers.add(composite, [vtk.vtkCommand.ModifiedEvent], self._fall_behind)
+        for node in (*self.views.composites[:1], layout_of(scene)):
+            self._observers.add(node, [vtk.vtkCommand.ModifiedEvent], self._fall_behind)
         worker.before_reply = self.catch_up
         self.catch_up()
 
@@ -95,7 +97,6 @@ class Session:
         node = volume or self.volume
         if node is None:
             raise LungCADError("Load a chest CT and choose it first.")
-        self.ensure_packages()
         if node not in self.readings:
             self._attach(node, self._left_behind_for(node) or self._blank(node), None)
         return self.readings[node]
@@ -103,14 +104,27 @@ class Session:
     def scene_volume(self, node: Node) -> SceneVolume:
         return SceneVolume(node, self._file_for_instance)
 
-    def volume_for(self, findings: Findings, name: str) -> Node:
-        """The volume that findings were made on, loaded under `name` if the scene lacks it."""
-        for volume in scalar_volumes(self.scene):
-            if self.scene_volume(volume).is_scan_of(findings):
-                return volume
-        from LungCADLib.jobs.stored_scans import scan_of  # DICOM reading is slow to import
+    def with_volume_of(self, findings: Findings, name: str, then: Callable[[Node], None]) -> None:
+        """Give `then` the volume that findings were made on. If the scene lacks it, the worker
+        reads it first, and it is loaded under `name`."""
 
-        return add_volume(self.scene, scan_of(findings).hu, name)
+        def take(stem: str) -> None:
+            self._loading.pop(stem)
+            if not (volume := self._volume_of(findings)):
+                volume = add_volume(self.scene, protocol.SharedScan.read(Path(stem))[1], name)
+                set_lung_window(volume)
+            self.worker.unshare(stem)
+            try:
+                self.act(lambda: then(volume))
+            except LungCADError as error:
+                self.say(str(error))
+
+        if volume := self._volume_of(findings):
+            then(volume)
+        else:
+            request = protocol.Load(self.worker.new_stem(), findings)
+            self._loading[request.scan] = self.worker.send(request, take, self.say)
+            self.say("Reading the scan…")
 
     def choose_volume(self, node: Node | None) -> None:
         self.volume = node
@@ -121,13 +135,17 @@ class Session:
     def select(self, nodule_ids: list[int], *, jump: bool = True) -> None:
         if reading := self.reading:
             reading.selection = nodule_ids
-            if jump and (nodule := reading.current):
-                width_mm = max(MIN_VIEW_MM, field_of_view_mm(nodule))
-                self.views.focus(self.volume, focus_lps_mm(nodule), width_mm)
-                aim_cameras(self.volume, nodule.center_lps_mm)
-                for listener in self.after_jump:
-                    listener()
+            if jump:
+                self.jump_to_selection()
             self.refresh()
+
+    def jump_to_selection(self) -> None:
+        if nodule := self.reading and self.reading.current:
+            width_mm = max(MIN_VIEW_MM, field_of_view_mm(nodule))
+            self.views.focus(self.volume, focus_lps_mm(nodule), width_mm)
+            aim_cameras(self.volume, nodule.center_lps_mm)
+            for listener in self.after_jump:
+                listener()
 
     def reading_of(self, findings: Findings) -> Reading | None:
         """The reading that holds these findings, or a later state of them."""
@@ -182,6 +200,7 @@ class Session:
             own = views.get(reading)
             view_ids = [node.GetID() for node in own.nodes] if own else []
             reading.show(visible=self.overlays_visible and reading in views, view_ids=view_ids)
+        self._overlap_guard.protect([one.nodes.segments.node for one in self.readings.values()])
         nodule = (
             self.reading
             and self.overlays_visible
@@ -229,21 +248,23 @@ class Session:
         self._is_behind = False
         self.on_change = self.on_progress = lambda: None
         self._heat_map.show(None, None)
+        self._overlap_guard.close()
         self.worker.close()
+
+    def _volume_of(self, findings: Findings) -> Node | None:
+        volumes = scalar_volumes(self.scene)
+        return next((one for one in volumes if self.scene_volume(one).is_scan_of(findings)), None)
 
     def _follow_views(self, volumes: list[Node]) -> None:
         """When the views turn to another volume the panel does too, or its marks would lie over that."""
-        composite = self.views.leading_composite
-        shown = (
-            self.scene.GetNodeByID(composite.GetBackgroundVolumeID() or "") if composite else None
-        )
+        shown = self.views.volume
         if shown is not self._in_views and shown in volumes:
             self.volume = shown
         self._in_views = shown
 
     def _fall_behind(self) -> None:
         self._is_behind = True
-        self._defer(self.catch_up)
+        self.defer(self.catch_up)
 
     def _blank(self, node: Node) -> Findings:
         return Findings(Source(self.scene_volume(node).voxels().grid), UNIDENTIFIED)
@@ -304,6 +325,8 @@ class Session:
         for reading in list(self.readings.values()):
             self._drop(reading)
         self._unusable.clear()
+        for stem in list(self._loading):  # or a scan would arrive in the next patient's scene
+            self.worker.cancel(self._loading.pop(stem))
         self.volume, self.message = None, ""
 
     def _watch_volumes(self) -> None:
@@ -334,3 +357,4 @@ class Session:
     def _on_pointed_at(self, case: Case, nodule_id: int) -> None:
         if self.reading and self.reading.case is case:
             self.select([nodule_id], jump=False)
+            self.views.snap_to_slices()  # Slicer has moved them to the point itself

@@ -11,16 +11,22 @@ from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.scene.coordinates import Node, from_world, to_world
 from LungCADPanel.scene.observers import Observers
-from LungCADPanel.scene.views import PRIOR_VIEWS, SliceViews, center_of, center_on, set_layout
+from LungCADPanel.scene.views import PRIOR_VIEWS, SliceViews, center_of, center_on, layout_of
+
+THREE_OVER_THREE = slicer.vtkMRMLLayoutNode.SlicerLayoutThreeOverThreeView
+FOUR_UP = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+MODIFIED = [vtk.vtkCommand.ModifiedEvent]
 
 
 class SideBySide:
+    """It is on whenever the lower row of views shows a prior, so a reopened scene needs no care."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._views = SliceViews(session.scene, PRIOR_VIEWS)
         self._observers = Observers()
         self._shown: tuple[Reading, Reading] | None = None
-        self._layout_before = 0
+        self._layout_before = FOUR_UP
         self._is_moving = False
         session.after_change.append(self._check)
         session.after_jump.append(self._jump_to_partner)
@@ -30,44 +36,55 @@ class SideBySide:
         return self._shown[1].findings.key if self._shown else None
 
     def show(self, earlier: Reading) -> None:
-        session = self._session
-        assert session.reading is not None
-        self.hide()
-        self._shown = (session.reading, earlier)
-        self._layout_before = set_layout(
-            session.scene, slicer.vtkMRMLLayoutNode.SlicerLayoutThreeOverThreeView
-        )
+        layout = layout_of(self._session.scene)
+        if layout.GetViewArrangement() != THREE_OVER_THREE:
+            self._layout_before = layout.GetViewArrangement()
+            layout.SetViewArrangement(THREE_OVER_THREE)
         self._views.show_at_lung_window(earlier.volume.node)
-        session.beside = (earlier, self._views)
-        for upper, lower in zip(session.views.nodes, self._views.nodes, strict=False):
-            self._observers.add(
-                upper, [vtk.vtkCommand.ModifiedEvent], partial(self._follow, upper, lower, False)
-            )
-            self._observers.add(
-                lower, [vtk.vtkCommand.ModifiedEvent], partial(self._follow, lower, upper, True)
-            )
-            self._follow(upper, lower, False)
-        self._jump_to_partner()
-        session.refresh()
+        self._session.refresh()
 
     def hide(self) -> None:
         if self._shown:
-            self._observers.clear()
-            self._shown = self._session.beside = None
-            set_layout(self._session.scene, self._layout_before)
+            layout_of(self._session.scene).SetViewArrangement(self._layout_before)
             self._session.refresh()
 
     def _prior(self) -> Prior | None:
         return self._shown[0].findings.prior(self._shown[1].findings.key) if self._shown else None
 
     def _check(self) -> None:
-        session = self._session
-        if self._shown and not (
-            self._shown[0] is session.reading
-            and self._shown[1] in session.readings.values()
-            and self._prior()
-        ):
-            self.hide()
+        session, layout = self._session, layout_of(self._session.scene)
+        is_laid_out = layout.GetViewArrangement() == THREE_OVER_THREE
+        if is_laid_out and self._shown and not self._is_pair(*self._shown):
+            layout.SetViewArrangement(self._layout_before)  # or it would lie under another scan
+            is_laid_out = False
+        pair = (session.reading, session.readings.get(self._views.volume))
+        shown = pair if is_laid_out and self._is_pair(*pair) else None
+        if shown != self._shown:
+            self._observers.clear()
+            self._shown = shown  # type: ignore[assignment]
+            session.beside = (self._shown[1], self._views) if self._shown else None
+            # A view that Slicer has just made has a move to offset 0 waiting in the event queue.
+            session.defer(self._link)
+
+    def _is_pair(self, current: Reading | None, earlier: Reading | None) -> bool:
+        return bool(
+            current
+            and earlier
+            and current is self._session.reading
+            and earlier in self._session.readings.values()
+            and current.findings.prior(earlier.findings.key)
+        )
+
+    def _link(self) -> None:
+        self._observers.clear()
+        if not self._shown:
+            return
+        for upper, lower in zip(self._session.views.nodes, self._views.nodes, strict=False):
+            self._observers.add(upper, MODIFIED, partial(self._follow, upper, lower, False))
+            self._observers.add(lower, MODIFIED, partial(self._follow, lower, upper, True))
+            self._follow(upper, lower, False)
+        self._jump_to_partner()
+        self._session.refresh()
 
     def _follow(self, leader: Node, follower: Node, from_prior: bool) -> None:
         prior = self._prior()

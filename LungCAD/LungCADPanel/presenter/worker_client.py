@@ -37,12 +37,14 @@ class _Open:
 
 
 class WorkerClient:
-    """Starts the worker on the first request, and again after it has died."""
+    """Starts the worker on the first request, and again after it has died. Until it is
+    installed, requests are held: `restart` sends them on, and `give_up` fails them."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, is_installed: Callable[[], bool]) -> None:
+        self.on_held: Callable[[], None] = lambda: None
         # Lets edits that are still only in the scene withdraw a request before it is answered.
         self.before_reply: Callable[[], None] = lambda: None
-        self._launch = launch
+        self._launch, self._is_installed = launch, is_installed
         self._process: Process | None = None
         self._output = b""
         self._open: dict[int, _Open] = {}
@@ -53,9 +55,17 @@ class WorkerClient:
     def is_idle(self) -> bool:
         return not self._open
 
+    @property
+    def is_held(self) -> bool:
+        return bool(self._open) and self._process is None
+
+    def new_stem(self) -> str:
+        """A name for a volume that the panel and the worker share."""
+        return str(self._scratch_folder() / f"{protocol.SHARED_PREFIX}{next(self._ids)}")
+
     def share(self, values: Array, scan: protocol.SharedScan) -> str:
         """Put a volume where the worker can read it; the result names it in requests."""
-        stem = self._scratch_folder() / f"{protocol.SHARED_PREFIX}{next(self._ids)}"
+        stem = Path(self.new_stem())
         try:
             scan.write(values, stem)
         except OSError as error:
@@ -86,8 +96,20 @@ class WorkerClient:
     def restart(self) -> None:
         """Hand the open requests to a new worker, as after a change of settings."""
         self._stop()
+        if not self._open:
+            return
+        if not self._is_installed():
+            self.on_held()
+            return
+        self._output = b""
+        arguments = ["--scratch", str(self._scratch_folder())]
+        self._process = self._launch(arguments, self._on_output, self._on_end)
         for request_id in self._open:
             self._write(request_id)
+
+    def give_up(self, cause: str) -> None:
+        while self.is_held:
+            self._open.pop(next(iter(self._open))).on_error(cause)
 
     def close(self) -> None:
         self._open.clear()
@@ -101,11 +123,10 @@ class WorkerClient:
         return self._scratch
 
     def _write(self, request_id: int) -> None:
-        if self._process is None:
-            self._output = b""
-            arguments = ["--scratch", str(self._scratch_folder())]
-            self._process = self._launch(arguments, self._on_output, self._on_end)
-        self._process.write(protocol.request_line(request_id, self._open[request_id].request))
+        if self._process:
+            self._process.write(protocol.request_line(request_id, self._open[request_id].request))
+        else:
+            self.restart()
 
     def _stop(self) -> None:
         process, self._process = self._process, None

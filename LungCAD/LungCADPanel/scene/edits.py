@@ -25,10 +25,17 @@ class SegmentPainted:
 
 
 @dataclass(frozen=True)
+class SegmentReturned:
+    """The Segment Editor's undo has brought back a rejected nodule's segment."""
+
+    nodule_id: int
+
+
+@dataclass(frozen=True)
 class AxesDragged:
     nodule_id: int
     of_core: bool
     axes: tuple[Axis, Axis]
 
 
-Edit = PointPlaced | PointDeleted | SegmentPainted | AxesDragged
+Edit = PointPlaced | PointDeleted | SegmentPainted | SegmentReturned | AxesDragged

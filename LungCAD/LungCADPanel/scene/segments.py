@@ -7,13 +7,13 @@ import numpy as np
 import slicer
 from scipy import ndimage
 
-from LungCADLib.findings import Findings
+from LungCADLib.findings import Findings, Review
 from LungCADLib.measuring.outline import Outline
 from LungCADLib.reports.key_images import CORE_COLOR
 from LungCADLib.scans.geometry import Grid, Region, Volume
 from LungCADLib.wording import nodule_color, nodule_name, segment_id
 from LungCADPanel.scene.coordinates import Node, from_oriented_image, to_oriented_image
-from LungCADPanel.scene.edits import Edit, SegmentPainted
+from LungCADPanel.scene.edits import Edit, SegmentPainted, SegmentReturned
 from LungCADPanel.scene.observers import Observers
 
 LABELMAP = "Binary labelmap"
@@ -35,20 +35,38 @@ class NoduleSegments:
         self._matched: dict[str, tuple[int, Outline]] = {}
         self._regions: tuple[int, list[Region | None]] = (0, [])
         kind = slicer.vtkSegmentation
-        observers.add(node, [kind.SourceRepresentationModified, kind.SegmentRemoved], on_edit)
+        # The Segment Editor's undo sends only the last two.
+        changes = (kind.SourceRepresentationModified, kind.SegmentRemoved)
+        observers.add(node, [*changes, kind.SegmentModified, kind.SegmentAdded], on_edit)
 
     def edits(self, shown: Findings) -> list[Edit]:
         """How the segments differ from the findings that they last showed."""
-        return [
+        returned: list[Edit] = [
+            SegmentReturned(nodule.id)
+            for nodule in shown.all_nodules
+            if nodule.review is Review.REJECTED and self._labels(segment_id(nodule.id)) is not None
+        ]
+        return returned + [
             SegmentPainted(wanted.nodule_id, wanted.of_core, self._mask(key, shown.grid))
             for key, wanted in _segments(shown).items()
             if not self._holds(key, wanted.outline, shown.grid)
         ]
 
+    def part_of(self, key: str, shown: Findings) -> tuple[int, bool] | None:
+        """A segment's nodule, and whether it is the core; None for one that the reader added."""
+        segment = _segments(shown).get(key)
+        return (segment.nodule_id, segment.of_core) if segment else None
+
     def show(self, findings: Findings, volume_grid: Grid) -> None:
         segmentation, wanted = self.node.GetSegmentation(), _segments(findings)
-        for key in self._matched.keys() - wanted.keys():
-            del self._matched[key]
+        # An editor's undo can bring back a segment that we had removed.
+        numbered = {
+            segment_id(nodule.id, of_core=of_core)
+            for nodule in findings.all_nodules
+            for of_core in (False, True)
+        }
+        for key in (self._matched.keys() | numbered) - wanted.keys():
+            self._matched.pop(key, None)
             if segmentation.GetSegment(key):
                 segmentation.RemoveSegment(key)
         for key, one in wanted.items():
@@ -59,11 +77,19 @@ class NoduleSegments:
 
     def _replace(self, key: str, outline: Outline, volume_grid: Grid) -> None:
         segmentation = self.node.GetSegmentation()
-        if segmentation.GetSegment(key):
-            segmentation.RemoveSegment(key)
-        segment = slicer.vtkSegment()
-        segment.AddRepresentation(LABELMAP, to_oriented_image(outline.mask, volume_grid))
-        segmentation.AddSegment(segment, key)
+        labelmap = to_oriented_image(outline.mask, volume_grid)
+        if self._time(key):  # in place, since an editor drops its brush when its segment goes
+            segmentation.SeparateSegmentLabelmap(key)
+            segment = segmentation.GetSegment(key)
+            segment.SetLabelValue(1)
+            segment.GetRepresentation(LABELMAP).DeepCopy(labelmap)
+            segment.GetRepresentation(LABELMAP).Modified()
+        else:
+            if segmentation.GetSegment(key):
+                segmentation.RemoveSegment(key)
+            segment = slicer.vtkSegment()
+            segment.AddRepresentation(LABELMAP, labelmap)
+            segmentation.AddSegment(segment, key)
         self._matched[key] = (self._time(key), outline)
 
     def _holds(self, key: str, outline: Outline, scan_grid: Grid) -> bool:
@@ -72,9 +98,7 @@ class NoduleSegments:
             return False
         if matched is outline and time == self._time(key):
             return True
-        mask = self._mask(key, scan_grid)
-        grid = mask.grid.spanning(outline.grid)
-        holds = np.array_equal(mask.placed_on(grid), outline.mask.placed_on(grid))
+        holds = outline.has_mask(self._mask(key, scan_grid))
         self._matched[key] = (self._time(key) if holds else 0, outline)
         return holds
 

@@ -1,5 +1,8 @@
 """The slice and 3D views, driven through their MRML nodes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import slicer
 import vtk
 
@@ -26,19 +29,39 @@ class SliceViews:
         return any(node.GetSlabReconstructionEnabled() for node in self.nodes)
 
     @property
-    def leading_composite(self) -> Node | None:
-        """Says which volume the first view shows."""
-        return next(iter(self._singletons("vtkMRMLSliceCompositeNode")), None)
+    def composites(self) -> list[Node]:
+        """They say which volumes the views show."""
+        return self._singletons("vtkMRMLSliceCompositeNode")
+
+    @property
+    def volume(self) -> Node | None:
+        """The one in the first view."""
+        shown = [composite.GetBackgroundVolumeID() for composite in self.composites]
+        return self._scene.GetNodeByID(shown[0]) if shown and shown[0] else None
 
     def show(self, volume: Node) -> None:
-        for composite in self._singletons("vtkMRMLSliceCompositeNode"):
-            composite.SetBackgroundVolumeID(volume.GetID())
+        """A view that turns to another volume is fitted to it, since that may lie anywhere."""
+        for view, composite in zip(self.nodes, self.composites, strict=False):
+            if composite.GetBackgroundVolumeID() != volume.GetID():
+                composite.SetBackgroundVolumeID(volume.GetID())
+                if logic := _logic_of(view):
+                    logic.FitSliceToBackground()
+                    logic.SnapSliceOffsetToIJK()
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """Undo what Slicer does to the views when it loads a volume."""
+        before = [(node, _copy_of(node)) for node in (*self.composites, *self.nodes)]
+        try:
+            yield
+        finally:
+            for node, copy in before:
+                node.CopyReferences(copy)  # first: a change of volume can move a view
+                node.CopyContent(copy)
 
     def show_at_lung_window(self, volume: Node) -> None:
         self.show(volume)
-        volume.CreateDefaultDisplayNodes()
-        volume.GetDisplayNode().AutoWindowLevelOff()
-        volume.GetDisplayNode().SetWindowLevel(LUNG_WINDOW_HU, LUNG_LEVEL_HU)
+        set_lung_window(volume)
 
     def focus(self, volume: Node, point_lps_mm: Point, width_mm: float) -> None:
         """Show `volume` centred on a point and `width_mm` across."""
@@ -46,10 +69,9 @@ class SliceViews:
         for node in self.nodes:
             center_on(node, to_world(volume, point_lps_mm), width_mm)
 
-    def set_foreground(self, volume: Node, opacity: float) -> None:
-        for composite in self._singletons("vtkMRMLSliceCompositeNode"):
-            composite.SetForegroundVolumeID(volume.GetID())
-            composite.SetForegroundOpacity(opacity)
+    def snap_to_slices(self) -> None:
+        for logic in filter(None, map(_logic_of, self.nodes)):
+            logic.SnapSliceOffsetToIJK()
 
     def set_mip(self, enabled: bool) -> None:
         for node in self.nodes:
@@ -62,6 +84,12 @@ class SliceViews:
         return list(
             filter(None, (self._scene.GetSingletonNode(name, class_name) for name in self._names))
         )
+
+
+def set_lung_window(volume: Node) -> None:
+    volume.CreateDefaultDisplayNodes()
+    volume.GetDisplayNode().AutoWindowLevelOff()
+    volume.GetDisplayNode().SetWindowLevel(LUNG_WINDOW_HU, LUNG_LEVEL_HU)
 
 
 def center_of(view: Node) -> Point:
@@ -77,14 +105,12 @@ def center_on(view: Node, world_ras: Point, width_mm: float) -> None:
         view.SetFieldOfView(across * zoom, down * zoom, depth)
         view.SetXYZOrigin(0, 0, 0)
         view.JumpSliceByCentering(*world_ras)
+    if logic := _logic_of(view):
+        logic.SnapSliceOffsetToIJK()  # or scrolling would stay between the acquired slices
 
 
-def set_layout(scene: Node, layout: int) -> int:
-    """Returns the layout that was in use."""
-    node = scene.GetFirstNodeByClass("vtkMRMLLayoutNode")
-    before = node.GetViewArrangement()
-    node.SetViewArrangement(layout)
-    return before
+def layout_of(scene: Node) -> Node:
+    return scene.GetFirstNodeByClass("vtkMRMLLayoutNode")
 
 
 def aim_cameras(volume: Node, point_lps_mm: Point) -> None:
@@ -102,3 +128,15 @@ def start_placing(points: Node) -> None:
     logic = slicer.modules.markups.logic()
     logic.SetActiveListID(points)
     logic.StartPlaceMode(False)
+
+
+def _logic_of(view: Node) -> Node | None:
+    """None until the view has been on the screen."""
+    return slicer.modules.markups.logic().GetMRMLApplicationLogic().GetSliceLogic(view)
+
+
+def _copy_of(node: Node) -> Node:
+    copy = type(node)()
+    copy.CopyReferences(node)
+    copy.CopyContent(node)
+    return copy

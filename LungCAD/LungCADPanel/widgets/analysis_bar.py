@@ -42,8 +42,8 @@ class AnalysisBar:
         self._result, self._exam, self._warnings, self._message = map(
             parts.label, ("result", "exam", "warnings", "message")
         )
-        self._warnings.setStyleSheet(_boxed(BANNERS["incomplete"][1]))
-        self._message.setStyleSheet(_boxed("#fff8dc"))
+        self._warnings.setStyleSheet(parts.boxed(BANNERS["incomplete"][1]))
+        self._message.setStyleSheet(parts.boxed("#fff8dc"))
         self.widget = parts.column(
             parts.row(self._volumes.widget, self._analyze, stretch=self._volumes.widget),
             self._running,
@@ -70,9 +70,12 @@ class AnalysisBar:
     def refresh_progress(self) -> None:
         reading = self._session.reading
         progress = reading.case.progress if reading else None
-        self._running.setVisible(progress is not None)
+        is_held = self._session.worker.is_held
+        self._running.setVisible(progress is not None and not is_held)
         self._analyze.setEnabled(self._session.volume is not None and progress is None)
-        if progress:
+        if progress and is_held:
+            kind, text = "running", "The analysis starts once the packages are installed."
+        elif progress:
             self._progress.setFormat(f"{progress.stage}: %p%")
             self._progress.setValue(round(100 * progress.fraction))
             kind, text = "running", "Analysing. You can keep reading."
@@ -85,7 +88,7 @@ class AnalysisBar:
             )
         sign, color = BANNERS[kind]
         self._result.setText(f"{sign}  {text}")
-        self._result.setStyleSheet(f"{_boxed(color)} font-weight: bold;")
+        self._result.setStyleSheet(f"{parts.boxed(color)} font-weight: bold;")
 
     def _cancel(self) -> None:
         if self._session.reading:
@@ -112,7 +115,3 @@ def _kind(findings: Findings) -> str:
     if findings.nodules:
         return "found"
     return "clear" if findings.covers_the_lungs else "incomplete"
-
-
-def _boxed(color: str) -> str:
-    return f"background: {color}; color: black; padding: 5px; border-radius: 3px;"

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import qt
-
 from LungCADLib import wording
 from LungCADLib.anatomy import Lobe
 from LungCADLib.clinical import BenignFeature, NoduleType
@@ -70,8 +68,7 @@ class DetailCard:
         self._pictures.setWordWrap(False)
         self._heat = parts.label("heat_map", rich=True)
         self._overrides = ReaderChoices(session, guard, OVERRIDES)
-        self._note = qt.QLineEdit()
-        self._note.setObjectName("note")
+        self._note = parts.line_edit("note")
         self._note.connect("editingFinished()", self.keep_note)
         rows = [*self._overrides.rows, ("Note", self._note)]
         self.widget = parts.column(

@@ -75,6 +75,7 @@ class GuidelinesPage:
         self._age.setRange(0, 120)
         self._age.setSpecialValueText(UNSTATED[0])
         self._age.setKeyboardTracking(False)
+        parts.release_keys_after_entry(self._age)
         self._age.connect("valueChanged(int)", lambda years: self._state(age_years=years or None))
         rows = [(title, self._choices[field].widget) for field, title, _ in EXAM_FIELDS]
         self._form = parts.form([*rows[:7], ("Age", self._age), *rows[7:]])

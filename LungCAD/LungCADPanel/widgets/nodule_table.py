@@ -41,6 +41,7 @@ class NoduleTable:
             guard(lambda: actions.set_min_score((100 - value) / 100))()
 
         table.connect("itemSelectionChanged()", on_selection)
+        table.connect("cellClicked(int,int)", guard(session.jump_to_selection))
         self._slider = qt.QSlider(qt.Qt.Horizontal)
         self._slider.setObjectName("sensitivity")
         self._slider.setRange(100 - HIGHEST_PERCENT, 100 - LOWEST_PERCENT)

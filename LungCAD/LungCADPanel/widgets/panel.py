@@ -8,6 +8,7 @@ import qt
 
 from LungCADLib.errors import LungCADError, explain
 from LungCADLib.wording import RESEARCH_USE
+from LungCADPanel.installation import Installation
 from LungCADPanel.presenter.review import ReviewActions
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts
@@ -16,6 +17,7 @@ from LungCADPanel.widgets.detail_card import DetailCard
 from LungCADPanel.widgets.export_page import ExportPage
 from LungCADPanel.widgets.files_bar import FilesBar
 from LungCADPanel.widgets.guidelines_page import GuidelinesPage
+from LungCADPanel.widgets.installation_box import InstallationBox
 from LungCADPanel.widgets.nodule_table import NoduleTable
 from LungCADPanel.widgets.priors_page import PriorsPage
 from LungCADPanel.widgets.review_bar import ReviewBar
@@ -24,10 +26,11 @@ from LungCADPanel.widgets.worklist_page import WorklistPage
 
 
 class Panel:
-    def __init__(self, session: Session, window: parts.Widget) -> None:
+    def __init__(self, session: Session, installation: Installation, window: parts.Widget) -> None:
         self.session = session
         guard, actions = self._guard, ReviewActions(session)
         self._analysis = AnalysisBar(session, guard, self._analyze)
+        self._installation = InstallationBox(session, installation, guard)
         self._table = NoduleTable(session, actions, guard)
         self._review = ReviewBar(session, actions, guard, window, lambda: self._table.order)
         self._detail = DetailCard(session, guard)
@@ -35,10 +38,11 @@ class Panel:
         self._guidelines = GuidelinesPage(session, guard)
         self._export = ExportPage(session, guard)
         self._files = FilesBar(session, guard)
-        self._settings = SettingsPage(session, guard)
+        self._settings = SettingsPage(session, installation, guard)
         self._worklist = WorklistPage(session, guard)
         self._sections = [
             self._analysis,
+            self._installation,
             self._table,
             self._review,
             self._detail,
@@ -63,6 +67,7 @@ class Panel:
         notice.setText(RESEARCH_USE)
         self.widget = parts.column(
             self._analysis.widget,
+            self._installation.widget,
             self._table.widget,
             self._review.widget,
             tabs,
@@ -82,6 +87,7 @@ class Panel:
     def close(self) -> None:
         self._detail.keep_note()
         self._review.close()
+        self._installation.close()
         self.session.close()
 
     def _refresh(self) -> None:

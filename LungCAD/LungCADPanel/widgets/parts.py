@@ -29,6 +29,22 @@ def show_text(widget: Widget, text: str) -> None:
     widget.setVisible(bool(text))
 
 
+def boxed(color: str) -> str:
+    return f"background: {color}; color: black; padding: 5px; border-radius: 3px;"
+
+
+def line_edit(name: str) -> Widget:
+    widget = qt.QLineEdit()
+    widget.setObjectName(name)
+    release_keys_after_entry(widget)
+    return widget
+
+
+def release_keys_after_entry(field: Widget) -> None:
+    """A field that kept the focus after Enter would take the review's keys for text."""
+    field.connect("editingFinished()", lambda: field.clearFocus() if field.hasFocus() else None)
+
+
 def button(name: str, text: str, tip: str, on_click: Callable[..., None]) -> Widget:
     widget = qt.QPushButton(text)
     widget.setObjectName(name)

@@ -2,9 +2,7 @@
 
 import contextlib
 
-import qt
-
-from LungCADLib.errors import LungCADError, ResultsError
+from LungCADLib.errors import ResultsError
 from LungCADLib.findings import Link, Nodule, Prior
 from LungCADLib.followup import comparing
 from LungCADLib.followup.pairing import Pairing, place_of
@@ -38,8 +36,7 @@ class PriorPicker:
             "add_prior_folder", "Folder…", "Compare with a results folder", guard(self._on_folder)
         )
         self._question = parts.label("question")
-        self._date = qt.QLineEdit()
-        self._date.setObjectName("date")
+        self._date = parts.line_edit("date")
         self._date.setPlaceholderText("YYYY-MM-DD")
         self._confirm = parts.button(
             "confirm", "Confirm", "", guard(lambda: chooser.answer(self._date.text))
@@ -87,10 +84,12 @@ class PriorPicker:
         return self._in_database[1]
 
     def _on_add(self) -> None:
-        session, current, chosen = self._session, self._session.volume, self._offered.value
+        session, chosen = self._session, self._offered.value
         if isinstance(chosen, dicom_database.Series):
-            folder, chosen = results_folder_of(chosen.uid), dicom_database.load_series(chosen.uid)
-            session.choose_volume(current)  # loading has put the prior in the views
+            folder, current = results_folder_of(chosen.uid), session.volume
+            with session.views.kept():
+                chosen = dicom_database.load_series(chosen.uid)
+            session.choose_volume(current)  # the panel may have followed the views meanwhile
             if folder:
                 with contextlib.suppress(ResultsError):  # moved or replaced since: analyse anew
                     session.open_results(folder, chosen)
@@ -209,16 +208,9 @@ class PriorsPage:
             parts.inline_images([growth_plot(changes, 2 * PICTURE_PIXELS)] if changes else [])
         )
 
-    def _earlier_reading(self, prior: Prior) -> Reading:
-        if not self._session.reading_of(prior.findings):
-            self._chooser.load_scan_of(prior.findings)
-        if not (earlier := self._session.reading_of(prior.findings)):
-            raise LungCADError("The prior is being analysed. Try again in a moment.")
-        return earlier
-
     def _toggle(self) -> None:
         if (chosen := self._chosen()) and self._side_by_side.prior_key != chosen[1].key:
-            self._side_by_side.show(self._earlier_reading(chosen[1]))
+            self._chooser.with_reading_of(chosen[1].findings, self._side_by_side.show)
         else:
             self._side_by_side.hide()
 

@@ -25,7 +25,7 @@ class ReviewBar:
     ) -> None:
         """Keys work anywhere in `window`, so the pointer can stay on the images."""
         self._session, self._guard, self._window = session, guard, window
-        self._editor = SegmentEditor(session.scene)
+        self._editor = SegmentEditor(session.scene, lambda key: guard(lambda: self._turn_to(key))())
         self._editing: str | None = None  # "whole" or "core"
         self._shortcuts: list[parts.Widget] = []
         self._buttons: dict[str, parts.Widget] = {}
@@ -166,6 +166,13 @@ class ReviewBar:
         self._editing = None if part == self._editing else part
         self._session.overlays_visible = True
         self._session.refresh()
+
+    def _turn_to(self, key: str) -> None:
+        reading = self._session.reading
+        if reading and (part := reading.nodes.segments.part_of(key, reading.findings)):
+            nodule_id, of_core = part
+            self._editing = "core" if of_core else "whole"
+            self._session.select([nodule_id], jump=[nodule_id] != reading.selection[:1])
 
     def _toggle_overlays(self) -> None:
         self._session.overlays_visible = not self._session.overlays_visible

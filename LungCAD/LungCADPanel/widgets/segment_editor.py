@@ -1,5 +1,7 @@
 """Slicer's Segment Editor, inside the panel and reduced to what an outline needs."""
 
+from collections.abc import Callable
+
 import slicer
 
 from LungCADPanel.scene.coordinates import Node
@@ -10,7 +12,9 @@ SINGLETON_TAG = "LungCAD"
 
 
 class SegmentEditor:
-    def __init__(self, scene: Node) -> None:
+    def __init__(self, scene: Node, on_pick: Callable[[str], None]) -> None:
+        """`on_pick` gets the segment that the reader picks in the editor's own list."""
+        self._on_pick = on_pick
         self.widget = parts.column()
         self.widget.setVisible(False)
         self._scene = scene
@@ -19,13 +23,14 @@ class SegmentEditor:
 
     def edit(self, segmentation: Node, volume: Node, segment_id: str) -> None:
         editor = self._editor = self._editor or self._make()
-        if self._target is None or self._target[0] is not segmentation:
+        before, self._target = self._target, None  # what the editor does now is no reader's pick
+        if before is None or before[0] is not segmentation:
             editor.setMRMLSegmentEditorNode(self._settings())
             editor.setSegmentationNode(segmentation)
             editor.setSourceVolumeNode(volume)
-        # Undo makes the segment anew, which can move the editor to another one.
-        editor.setCurrentSegmentID(segment_id)
-        if self._target is None:
+        if before != (segmentation, segment_id):
+            editor.setCurrentSegmentID(segment_id)
+        if before is None:
             editor.setActiveEffectByName("Paint")
         self._target = (segmentation, segment_id)
         self.widget.setVisible(True)
@@ -36,6 +41,14 @@ class SegmentEditor:
             self._editor.setActiveEffect(None)
             self._editor.removeViewObservations()
             self.widget.setVisible(False)
+
+    def _picked(self, segment_id: str) -> None:
+        if not self._target or not segment_id:
+            return
+        segmentation, current = self._target
+        # When its segment is removed, the editor moves to another by itself.
+        if segment_id != current and segmentation.GetSegmentation().GetSegment(current):
+            self._on_pick(segment_id)
 
     def _make(self) -> parts.Widget:
         editor = slicer.qMRMLSegmentEditorWidget()
@@ -51,6 +64,7 @@ class SegmentEditor:
         editor.setSwitchToSegmentationsButtonVisible(False)
         editor.setMaskingSectionVisible(False)
         editor.setUndoEnabled(False)  # the panel's own undo covers every kind of edit
+        editor.connect("currentSegmentIDChanged(QString)", self._picked)
         self.widget.layout().addWidget(editor)
         return editor
 
@@ -60,5 +74,4 @@ class SegmentEditor:
             node = slicer.vtkMRMLSegmentEditorNode()
             node.SetSingletonTag(SINGLETON_TAG)
             node = self._scene.AddNode(node)
-        node.SetOverwriteMode(node.OverwriteNone)  # a core lies within its nodule
         return node

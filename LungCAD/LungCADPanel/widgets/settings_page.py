@@ -1,18 +1,17 @@
 """The worker's Python, the model folder and the thorough search."""
 
-import qt
-
 from LungCADLib.worker.protocol import Diagnose
+from LungCADPanel.installation import Installation
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.settings import Settings
 from LungCADPanel.widgets import parts
 
 
 class SettingsPage:
-    def __init__(self, session: Session, guard: parts.Guard) -> None:
-        self._session = session
+    def __init__(self, session: Session, installation: Installation, guard: parts.Guard) -> None:
+        self._session, self._installation = session, installation
         settings = Settings.load()
-        self._python = self._line("python", settings.python, "Slicer's own")
+        self._python = self._line("python", settings.python, "LungCAD's own")
         self._models = self._line("models", settings.models, "the shipped models")
         self._thorough = parts.check_box(
             "thorough", "Search all eight mirror images (slower)", lambda: None
@@ -24,12 +23,16 @@ class SettingsPage:
             "Show the device, versions and models",
             guard(self._diagnose),
         )
+        self._repair = parts.button(
+            "reinstall", "Reinstall…", "Make LungCAD's own Python anew", guard(self._reinstall)
+        )
+        self._repair.setEnabled(not settings.python)
         self.widget = parts.form(
             [
                 ("Worker's Python", self._python),
                 ("Model folder", self._models),
                 ("Thorough", self._thorough),
-                ("", check),
+                ("", parts.row(check, self._repair)),
                 ("", self._diagnosis),
             ]
         )
@@ -39,8 +42,8 @@ class SettingsPage:
         return bool(self._thorough.isChecked())
 
     def _line(self, name: str, text: str, default: str) -> parts.Widget:
-        line = qt.QLineEdit(text)
-        line.setObjectName(name)
+        line = parts.line_edit(name)
+        line.setText(text)
         line.setPlaceholderText(default)
         line.connect("editingFinished()", self._save)
         return line
@@ -49,12 +52,19 @@ class SettingsPage:
         def show(text: str) -> None:
             self._diagnosis.setText(text)
 
-        self._session.ensure_packages()
         show("Checking…")
         self._session.worker.send(Diagnose(), lambda lines: show("\n".join(lines)), show)
+
+    def _reinstall(self) -> None:
+        self._installation.is_repair = True
+        self._session.worker.restart()
+        self._diagnose()
 
     def _save(self) -> None:
         settings = Settings(self._python.text.strip(), self._models.text.strip())
         if settings != Settings.load():
             settings.save()
+            self._repair.setEnabled(not settings.python)
+            self._installation.cancel()  # it was for the settings before
             self._session.worker.restart()
+            self._session.refresh()

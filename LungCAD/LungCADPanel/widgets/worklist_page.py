@@ -8,6 +8,7 @@ from LungCADLib.cohorts.worklist import read_worklist
 from LungCADLib.errors import LungCADError
 from LungCADLib.storage.results import read_results
 from LungCADPanel.presenter.session import Session
+from LungCADPanel.scene.coordinates import Node
 from LungCADPanel.widgets import parts
 from LungCADPanel.widgets.files_bar import ask_for_folder
 
@@ -48,6 +49,10 @@ class WorklistPage:
         if row < 0 or not (folder := self._folders[row]):
             raise LungCADError("Choose a scan that was analysed.")
         findings = read_results(folder).findings
-        session.choose_volume(session.volume_for(findings, folder.name))
-        if not session.reading_of(findings):  # one that is open may hold work that is not yet saved
-            session.open_results(folder)
+
+        def show(volume: Node) -> None:
+            session.choose_volume(volume)
+            if not session.reading_of(findings):  # an open one may hold work that is not yet saved
+                session.open_results(folder)
+
+        session.with_volume_of(findings, folder.name, show)
