@@ -18,20 +18,21 @@ class Installation:
     """Attributes:
     on_change, on_done: Set by the widget.
     failure: Why the last attempt ended early; empty if it did not.
-    source: Of the attempt under way, or for the next one.
+    lacks_torch_index: The last attempt failed at PyTorch's index. Many networks admit PyPI alone.
     """
 
     def __init__(self) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self.on_done: Callable[[], None] = lambda: None
         self.failure = ""
-        self.source = Source()
+        self.lacks_torch_index = False
         self.is_repair = False
         self._environment = own_environment()
         self._steps: list[Step] = []
         self._process: ChildProcess | None = None
         self._output = b""
         self._free_bytes = 0
+        self._needed_gb = 0.0
 
     def is_done(self) -> bool:
         """Whether a worker can be started. A Python that the user has named is theirs to keep up."""
@@ -55,7 +56,7 @@ class Installation:
     def fraction(self) -> float:
         """Judged by the disk, since uv tells no progress to a pipe."""
         used_gb = (self._free_bytes - shutil.disk_usage(self._environment.folder).free) / 1e9
-        return min(max(used_gb / self._environment.build_from(self.source).disk_gb, 0), 0.95)
+        return min(max(used_gb / self._needed_gb, 0), 0.95)
 
     def start(self, source: Source) -> None:
         environment = self._environment = own_environment()
@@ -70,20 +71,21 @@ class Installation:
         )
         environment.folder.mkdir(parents=True, exist_ok=True)
         self._free_bytes = shutil.disk_usage(environment.folder).free
-        needed_gb = environment.build_from(source).disk_gb
+        needed_gb = self._needed_gb = environment.build_from(source).disk_gb
         if anew and not environment.python.exists() and self._free_bytes < needed_gb * 1e9:
             raise LungCADError(
                 f"The installation needs about {needed_gb} GB, but the disk of {environment.folder} "
                 f"has {self._free_bytes / 1e9:.1f} GB free."
             )
         environment.mark_unfinished(anew=anew)
-        self._steps, self.source, self.failure = steps, source, ""
+        self._steps, self.failure, self.lacks_torch_index = steps, "", False
         self._run_next()
 
     def cancel(self) -> None:
         """What has been downloaded is kept for the next attempt."""
         self._stop_process()
-        self._steps, self.source, self.failure, self.is_repair = [], Source(), "", False
+        self._steps, self.failure = [], ""
+        self.is_repair = self.lacks_torch_index = False
 
     def _run_next(self) -> None:
         step, self._output = self._steps[0], b""
@@ -120,8 +122,5 @@ class Installation:
             cause = f"{step.command[0]} cannot be started."
         self._steps = []
         self.failure = f"{step.title} failed.\n{cause}\n{step.advice}".strip()
-        if TORCH_INDEX in cause:  # many networks admit PyPI alone
-            self.source = Source(torch_from_pypi=True)
-        elif self.source.wheels:
-            self.source = Source()
+        self.lacks_torch_index = any(TORCH_INDEX in line for line in said)
         self.on_change()

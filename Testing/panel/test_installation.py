@@ -161,7 +161,8 @@ def test_without_pytorchs_index_pypis_build_is_offered_with_its_size(reader, sit
     reader.wait(lambda: reader.text("installation_failure"))
 
     assert said in reader.text("installation_failure")
-    assert "PyPI has the CUDA build" in reader.text("offer")
+    assert "From PyPI you can have the CUDA build" in reader.text("offer")
+    assert reader.widget("install_from_pypi").isVisible()
     assert f"{worker_environment.CUDA_BUILD.disk_gb} GB on disk" in reader.text("offer")
 
 

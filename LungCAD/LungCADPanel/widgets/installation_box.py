@@ -10,6 +10,7 @@ from LungCADPanel.worker_environment import TORCH_INDEX, Source
 from LungCADPanel.worker_process import own_environment
 
 PROGRESS_EVERY_MS = 500
+PYPI = Source(torch_from_pypi=True)
 
 
 class InstallationBox:
@@ -21,10 +22,14 @@ class InstallationBox:
         for label in (self._offer, self._failure):
             label.setTextInteractionFlags(qt.Qt.TextSelectableByMouse)
         self._install = parts.button(
-            "install", "Install", "", guard(lambda: installation.start(installation.source))
+            "install", "Install", "", guard(lambda: installation.start(Source()))
+        )
+        self._from_pypi = parts.button(
+            "install_from_pypi", "From PyPI", "", guard(lambda: installation.start(PYPI))
         )
         self._choices = parts.row(
             self._install,
+            self._from_pypi,
             parts.button(
                 "install_from_folder",
                 "From a folder…",
@@ -50,6 +55,7 @@ class InstallationBox:
         self.widget.setVisible(is_offered or installation.is_running)
         self._running.setVisible(installation.is_running)
         self._choices.setVisible(is_offered)
+        self._from_pypi.setVisible(installation.lacks_torch_index)
         parts.show_text(self._offer, _offer(installation) if is_offered else "")
         parts.show_text(self._failure, installation.failure)
         first_time = "Update" if installation.is_update else "Install"
@@ -85,9 +91,9 @@ class InstallationBox:
 
 def _offer(installation: Installation) -> str:
     environment = own_environment()
-    build = environment.build_from(installation.source)
-    if installation.source.torch_from_pypi:
-        opening = f"{TORCH_INDEX} gave no torch. PyPI has {build.name}, which runs here too:"
+    build = environment.build_from(PYPI if installation.lacks_torch_index else Source())
+    if installation.lacks_torch_index:
+        opening = f"{TORCH_INDEX} gave no torch. From PyPI you can have {build.name} instead:"
     elif installation.is_update:
         opening = "LungCAD's Python packages need an update. Only what differs is fetched, at most"
     else:
