@@ -110,7 +110,9 @@ def center_on(view: Node, world_ras: Point, width_mm: float) -> None:
 
 
 def layout_of(scene: Node) -> Node:
-    return scene.GetFirstNodeByClass("vtkMRMLLayoutNode")
+    """Without a main window the scene has none, and gets one that nothing shows."""
+    kind = "vtkMRMLLayoutNode"
+    return scene.GetFirstNodeByClass(kind) or scene.AddNewNodeByClass(kind)
 
 
 def aim_cameras(volume: Node, point_lps_mm: Point) -> None:
