@@ -145,13 +145,13 @@ def a_dab_on_a_core_in_slicers_editor_keeps_the_nodule(desk):
     desk.select(key)
     desk.choose("type", "part-solid")
     before = desk.findings.nodule(key)
-    desk.dab(desk.slicers_editor(f"Nodule{key}Core"), before.center_lps_mm, 12)
-
-    after = desk.findings.nodule(key)
-    assert after in desk.findings.nodules
-    assert after.whole.outline.shared_voxels(before.whole.outline) == np.count_nonzero(
-        before.whole.outline.mask.values
-    )
+    editor = desk.slicers_editor(f"Nodule{key}Core")
+    editor.activeEffect().setCommonParameter("BrushSphere", 1)
+    for diameter_mm in (3, 14):
+        desk.dab(editor, before.solid_core.outline.center_lps_mm, diameter_mm)
+        after, outline = desk.findings.nodule(key), before.whole.outline
+        assert after in desk.findings.nodules, f"a dab of {diameter_mm} mm rejected it"
+        assert after.whole.outline.shared_voxels(outline) == outline.mask.values.sum()
     assert after.solid_core.volume_mm3 > before.solid_core.volume_mm3
 
 
