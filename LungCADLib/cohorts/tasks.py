@@ -1,6 +1,5 @@
 """The work on one scan or one patient. It runs here, or on a Dask worker that sees the same files."""
 
-import shutil
 import threading
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,7 +12,6 @@ from LungCADLib.jobs.analysis import analyze
 from LungCADLib.jobs.comparison import compare
 from LungCADLib.models import Models
 from LungCADLib.scans.reading import read_scan
-from LungCADLib.storage.atomic import PARTIAL_PREFIX
 from LungCADLib.storage.results import FINDINGS_FILE, load
 
 ATTEMPTS_FILE = "attempts"
@@ -42,8 +40,6 @@ def analyse_entry(entry: Entry, settings: Settings) -> str:
             return ""
         with _one_at_a_time:
             folder.mkdir(parents=True, exist_ok=True)
-            for leftover in folder.glob(f"{PARTIAL_PREFIX}*"):
-                shutil.rmtree(leftover)
             # Only the death of the process leaves this file, so that one scan cannot block the rest.
             crashes = attempts.stat().st_size if attempts.exists() else 0
             if crashes >= MAX_CRASHES:

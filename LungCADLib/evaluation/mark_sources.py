@@ -10,7 +10,7 @@ from LungCADLib.errors import ResultsError, TableError
 from LungCADLib.evaluation.matching import UNSIZED_MARK_MM, Marks
 from LungCADLib.findings import Findings, Nodule, Origin, Review, Status
 from LungCADLib.scans.geometry import Array
-from LungCADLib.storage.results import FINDINGS_FILE, load
+from LungCADLib.storage.results import load, results_folders_in
 from LungCADLib.tables import Name, Table, read_table
 
 SCAN = ("seriesuid", "scan")
@@ -105,15 +105,13 @@ def _optional(table: Table, column: Name) -> Array:
 
 def _from_results(root: Path, *, as_truth: bool) -> Side:
     side = Side({}, True, {})
-    for file in sorted(root.rglob(FINDINGS_FILE)):
-        findings = load(file.parent)
+    for folder in results_folders_in(root):
+        findings = load(folder)
         name = scan_name(findings)
         if name in side.marks:
-            raise ResultsError(f"{root} holds scan {name} twice; one of them is {file.parent}.")
+            raise ResultsError(f"{root} holds scan {name} twice; one of them is {folder}.")
         side.marks[name] = marks_of(
-            confirmed_nodules(findings, file.parent)
-            if as_truth
-            else _detected(findings, file.parent)
+            confirmed_nodules(findings, folder) if as_truth else _detected(findings, folder)
         )
         side.patients[name] = findings.source.patient.id
     if not side.marks:

@@ -43,6 +43,7 @@ def evaluate_roc(
         where: Keep only the rows in which these columns have these values.
         html: A page with plots to write.
     """
+    _check_page(html)
     names = [scores] if isinstance(scores, str) else scores
     cases = read_cases(
         table, label, names, positive=positive, patient=patient, readers=readers, by=by, where=where
@@ -80,6 +81,7 @@ def evaluate_froc(
         scans: The scans to count. A table may then leave out those in which it has nothing.
         match: "center" (within the lesion's radius), or an IoU above `iou` of the "box" or "mask".
     """
+    _check_page(html)
     true, found = mark_sources.read_truth(Path(truth)), mark_sources.read_findings(Path(findings))
     ignored = mark_sources.read_excluded(Path(excluded)).marks if excluded else {}
     names = _scan_names(true, found, mark_sources.read_scan_list(Path(scans)) if scans else None)
@@ -117,6 +119,14 @@ def evaluate_froc(
             ).encode(),
         )
     return figures
+
+
+def _check_page(html: str | Path | None) -> None:
+    """A slip of the hand must not put the page in place of a table or of results."""
+    if html and Path(html).is_file() and Path(html).suffix.lower() not in (".html", ".htm"):
+        with Path(html).open("rb") as file:
+            if file.read(14).lower() != b"<!doctype html":
+                raise TableError(f"{html} exists and is not a web page. Choose another name.")
 
 
 def _scan_names(true: Side, found: Side, listed: list[str] | None) -> list[str]:

@@ -12,7 +12,7 @@ from LungCADLib.jobs.stored_scans import scan_of
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.export import export_reports
 from LungCADLib.scans.reading import read_scan
-from LungCADLib.storage.results import check_replaceable, load, write_results
+from LungCADLib.storage.results import check_replaceable, read_results, write_results
 
 
 def report(
@@ -31,8 +31,8 @@ def report(
         context: Adds to the stored clinical context, for these reports only.
         scans: Where scans that have moved are now.
     """
-    findings = load(folder)
-    findings = replace(findings, context=findings.context.updated(context))
+    stored = read_results(folder)
+    findings = replace(stored.findings, context=stored.findings.context.updated(context))
     scan = scan_of(findings, scans)
     if any(nodule.assessment is None for nodule in findings.nodules):  # saved just after an edit
         from LungCADLib.models import Models
@@ -41,7 +41,12 @@ def report(
         findings = with_missing_scores(findings, scan, Models.load())
     priors_hu = {prior.key: scan_of(prior.findings, scans).hu for prior in findings.priors}
     return export_reports(
-        Report(findings, anonymous), Path(folder), scan, priors_hu, radiomics=radiomics
+        Report(findings, anonymous),
+        Path(folder),
+        scan,
+        priors_hu,
+        radiomics=radiomics,
+        of_stamp=stored.stamp,
     )
 
 

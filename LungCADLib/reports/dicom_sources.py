@@ -1,8 +1,8 @@
 """The source images that SEG and SR refer to, and what those two have in common."""
 
 import copy
+import io
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import pydicom
@@ -50,9 +50,11 @@ def new_series(report: Report, kind: str, number: int) -> dict[str, Any]:
     }
 
 
-def save(dataset: pydicom.Dataset, path: Path) -> None:
+def encoded(dataset: pydicom.Dataset) -> bytes:
     dataset.SpecificCharacterSet = "ISO_IR 192"  # UTF-8
-    dataset.save_as(path)
+    content = io.BytesIO()
+    dataset.save_as(content)
+    return content.getvalue()
 
 
 def tracking_id(nodule_id: int) -> str:

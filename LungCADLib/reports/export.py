@@ -1,5 +1,6 @@
 """Write every report of one scan's findings, all of them or none."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,15 +14,8 @@ from LungCADLib.reports.text import report_text
 from LungCADLib.scans.dicom_files import Frame, tolerating_bad_values
 from LungCADLib.scans.geometry import Volume
 from LungCADLib.scans.scan import Scan
-from LungCADLib.storage.atomic import staged
-from LungCADLib.storage.results import (
-    CSV_FILE,
-    EXPORT_FILES,
-    PDF_FILE,
-    SEG_FILE,
-    SR_FILE,
-    TEXT_FILE,
-)
+from LungCADLib.storage.ownership import CSV_FILE, PDF_FILE, SEG_FILE, SR_FILE, TEXT_FILE
+from LungCADLib.storage.results import stamp_of, write_reports
 
 
 def export_reports(
@@ -31,29 +25,34 @@ def export_reports(
     priors_hu: Mapping[str, Volume],
     *,
     radiomics: bool = False,
+    of_stamp: str | None = None,
 ) -> list[Path]:
-    """Returns the files written. `priors_hu` holds each prior's scan, by the prior's key."""
+    """Returns the files written.
+
+    Args:
+        priors_hu: Each prior's scan, by the prior's key.
+        of_stamp: The folder's stamp, if its findings are not exactly the report's.
+    """
     report.check_is_settled()
 
     def features(findings: Findings, nodule: Nodule) -> Row:
         hu = scan.hu if findings is report.findings else priors_hu[findings.key]
         return dict(radiomic_features(nodule.whole.outline, hu)) if radiomics else {}
 
-    with staged(folder) as scratch:
-        (scratch / PDF_FILE).write_bytes(report_pdf(report, scan.hu, priors_hu))
-        (scratch / TEXT_FILE).write_text(report_text(report), encoding="utf-8")
-        (scratch / CSV_FILE).write_bytes(nodules_csv(report, features))
-        if scan.frames:
-            _write_dicom(report, scan.frames, scratch)
-        written = [name for name in EXPORT_FILES if (scratch / name).exists()]
-    for name in set(EXPORT_FILES) - set(written):
-        (folder / name).unlink(missing_ok=True)  # an earlier SEG of nodules since rejected
-    return [folder / name for name in written]
+    # In memory, so that a kill during this slow part leaves nothing that names the patient.
+    reports = {
+        PDF_FILE: report_pdf(report, scan.hu, priors_hu),
+        TEXT_FILE: report_text(report).replace("\n", os.linesep).encode(),
+        CSV_FILE: nodules_csv(report, features),
+    }
+    if scan.frames:
+        reports |= _dicom_files(report, scan.frames)
+    return write_reports(reports, folder, of_stamp=of_stamp or stamp_of(report.findings))
 
 
-def _write_dicom(report: Report, frames: Sequence[Frame], folder: Path) -> None:
+def _dicom_files(report: Report, frames: Sequence[Frame]) -> dict[str, bytes]:
     from LungCADLib.reports.dicom_seg import build_seg
-    from LungCADLib.reports.dicom_sources import save, usable_headers
+    from LungCADLib.reports.dicom_sources import encoded, usable_headers
     from LungCADLib.reports.dicom_sr import build_sr
 
     with tolerating_bad_values():
@@ -63,6 +62,5 @@ def _write_dicom(report: Report, frames: Sequence[Frame], folder: Path) -> None:
                 "The images lack a Frame of Reference UID, without which no SEG can refer to them."
             )
         seg = build_seg(report, frames, headers) if report.findings.nodules else None
-        if seg:
-            save(seg, folder / SEG_FILE)
-        save(build_sr(report, headers, seg), folder / SR_FILE)
+        files = {SEG_FILE: encoded(seg)} if seg else {}
+        return files | {SR_FILE: encoded(build_sr(report, headers, seg))}

@@ -12,7 +12,7 @@ from LungCADLib.evaluation.mark_sources import CENTER, confirmed_nodules
 from LungCADLib.findings import Findings, Nodule, Origin, Status
 from LungCADLib.scans.geometry import Point, as_point
 from LungCADLib.scans.image_files import SUFFIXES
-from LungCADLib.storage.results import FINDINGS_FILE, load
+from LungCADLib.storage.results import FINDINGS_FILE, load, results_folders_in
 from LungCADLib.tables import PATIENT, Table, read_table
 
 SCAN = ("path", "scan", "seriesuid", "SeriesInstanceUID")
@@ -52,7 +52,7 @@ class Listed:
 
 def list_scans(data: Path, scans_folder: Path | None) -> list[Listed]:
     if data.is_dir():
-        listed = [_from_results(file.parent) for file in sorted(data.rglob(FINDINGS_FILE))]
+        listed = list(map(_from_results, results_folders_in(data)))
     else:
         listed = _from_table(read_table(data, [SCAN]), data.parent, scans_folder)
     if not listed:

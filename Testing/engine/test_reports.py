@@ -18,11 +18,11 @@ from LungCADLib.errors import ResultsError
 from LungCADLib.findings import Review, Status
 from LungCADLib.followup.timeline import Timeline
 from LungCADLib.phantom import chest_phantom
-from LungCADLib.reports import export
 from LungCADLib.scans.geometry import Volume
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.storage.atomic import staged
-from LungCADLib.storage.results import EXPORT_FILES, write_results
+from LungCADLib.storage.ownership import EXPORT_FILES
+from LungCADLib.storage.results import write_results
 from support.files import (
     as_dicom,
     as_enhanced,
@@ -282,8 +282,10 @@ def test_a_script_with_no_font_on_the_computer_is_still_text(final, tmp_path, mo
 def test_files_are_not_made_in_a_private_folder(tmp_path):
     """On Windows they would keep its owner-only access list."""
     (tmp_path / "ordinary").mkdir()
-    with staged(tmp_path) as scratch:
-        assert scratch.stat().st_mode == (tmp_path / "ordinary").stat().st_mode
+    with staged(tmp_path, last="file") as scratch:
+        (scratch / "file").touch()
+        for folder in (scratch, scratch.parent):
+            assert folder.stat().st_mode == (tmp_path / "ordinary").stat().st_mode
     assert not scratch.exists()
 
 
@@ -332,7 +334,7 @@ def test_a_failed_export_leaves_earlier_files_whole(preliminary, tmp_path, monke
     def disk_full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(export, "_write_dicom", disk_full)
+    monkeypatch.setattr("os.fsync", disk_full)
     with pytest.raises(ResultsError, match="No space left"):
         LungCADLib.report(folder, anonymous=True)
     assert {file.name: file.read_bytes() for file in folder.iterdir()} == before

@@ -9,7 +9,7 @@ import pytest
 import LungCADLib
 from LungCADLib.phantom import DEMO_NODULES, Sphere, chest_phantom
 from LungCADLib.scans.reading import read_scan
-from LungCADLib.storage.results import EXPORT_FILES
+from LungCADLib.storage.ownership import EXPORT_FILES
 from support import desktop
 from support.dicom_database import DicomDatabase
 from support.files import as_dicom, write_datasets
