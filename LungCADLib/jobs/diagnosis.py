@@ -49,6 +49,8 @@ def _package(line: str) -> Check:
         version = importlib.metadata.version(wanted.name)
     except importlib.metadata.PackageNotFoundError:
         version = ""
+    if version and wanted.name == "torch":  # PyPI's does not name its build
+        version = str(importlib.import_module("torch").__version__)
     if (wanted.marker and not wanted.marker.evaluate()) or (
         version and wanted.specifier.contains(version, prereleases=True)
     ):

@@ -78,7 +78,9 @@ def _masks(seg: highdicom.seg.Segmentation, scan: Scan) -> dict[int, Outline]:
     stored = scan.source.grid
     outlines: dict[int, Outline] = {}
     planes = pydicom.pixels.iter_pixels(seg)
-    for groups, plane in zip(seg.PerFrameFunctionalGroupsSequence, planes, strict=True):
+    for own, plane in zip(seg.PerFrameFunctionalGroupsSequence, planes, strict=True):
+        # What all frames have in common, such as a lone segment, may stand only once.
+        groups = pydicom.Dataset({**seg.SharedFunctionalGroupsSequence[0], **own})
         number = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
         k = stored.nearest_index(
             np.array(groups.PlanePositionSequence[0].ImagePositionPatient, float)

@@ -158,6 +158,7 @@ def test_the_panel_opens_the_worklist_and_its_scans(serial, reader):
     assert listing.count() == 6
     listing.setCurrentRow(1)
     reader.click("open_scan")
+    reader.wait()
     assert reader.rows()[0]["Change"] == "growing"
     reader.assert_all_agree()
     listing.setCurrentRow(4)

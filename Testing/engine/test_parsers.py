@@ -161,7 +161,7 @@ def test_the_client_passes_over_bytes_that_are_no_message():
         write = stop = staticmethod(lambda *_: None)
 
     outputs, answers = [], []
-    client = WorkerClient(Process)
+    client = WorkerClient(Process, lambda: True)
     request_id = client.send(protocol.Diagnose(), answers.append, answers.append)
     reply = protocol.to_line({"id": request_id, "result": ["fine"]})
     for chunk in (

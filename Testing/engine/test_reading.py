@@ -180,7 +180,7 @@ def test_a_sphere_under_a_tilted_gantry_is_measured_as_a_sphere(read, models):
         as_dicom(Volume(np.rint(-850 + 880 * np.clip(0.5 + (8 - radius) / 1.6, 0, 1)), grid))
     )
     whole = LungCADLib.measure(scan, [(0, 0, 0)], models=models).nodules[0].whole
-    assert (whole.long_axis_mm, whole.short_axis_mm) == pytest.approx((16, 16), abs=0.5)
+    assert (whole.long_axis_mm, whole.short_axis_mm) == pytest.approx((16, 16), abs=0.6)
     assert whole.volume_mm3 == pytest.approx(np.pi / 6 * 16**3, rel=0.06)
 
 

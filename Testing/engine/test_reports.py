@@ -103,7 +103,10 @@ def seg_labels(folder, scan):
             scan.frames[k].position_lps_mm,
             atol=1e-3,
         )
-        labels[k][plane > 0] = ids[groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber]
+        (segment,) = groups.get("SegmentIdentificationSequence") or (
+            seg.SharedFunctionalGroupsSequence[0].SegmentIdentificationSequence
+        )
+        labels[k][plane > 0] = ids[segment.ReferencedSegmentNumber]
     return labels
 
 
@@ -181,6 +184,10 @@ def test_odd_frame_sizes_and_flipped_or_multi_frame_sources(
     expected = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "out" / "nodules.seg.nrrd"))
     assert expected.shape == (16, 23, 38)
     assert np.array_equal(seg_labels(tmp_path / "out", read_scan(source)), expected)
+    imported = LungCADLib.import_dicom(
+        source, *(tmp_path / "out" / n for n in ("sr.dcm", "seg.dcm"))
+    )
+    assert imported.nodules[0].whole.outline.mask.values.sum() == np.count_nonzero(expected)
 
 
 def test_all_formats_agree_on_every_number(final):

@@ -58,7 +58,7 @@ class InstallationBox:
         self._from_pypi.setVisible(installation.lacks_torch_index)
         parts.show_text(self._offer, _offer(installation) if is_offered else "")
         parts.show_text(self._failure, installation.failure)
-        first_time = "Update" if installation.is_update else "Install"
+        first_time = "Update" if is_offered and installation.is_update else "Install"
         self._install.setText("Try again" if installation.failure else first_time)
         if installation.is_running:
             self._timer.start()
