@@ -1,7 +1,9 @@
 """What only a reader can say, of a nodule or of the patient. None always means "not stated"."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 from LungCADLib.anatomy import Lobe
 
@@ -15,6 +17,20 @@ class NoduleType(StrEnum):
 class BenignFeature(StrEnum):
     CALCIFICATION = "benign calcification"
     FAT = "fat"
+    SCAR = "scar or apical cap"
+
+
+class Sign(StrEnum):
+    """What the models suggest that a finding looks like, until the reader confirms it."""
+
+    CALCIFIED = "calcified in a benign pattern"
+    FAT = "fat"
+    JUXTAPLEURAL = "perifissural or juxtapleural"
+    SCAR = "scar or apical cap"
+    INFECTION = "one of many patches that suggest infection"
+    ECCENTRIC_CALCIUM = "calcium in no benign pattern"
+    CAVITATING = "cavitating"
+    SPICULATED = "spiculated"
 
 
 class Category(StrEnum):
@@ -72,6 +88,7 @@ class ReaderInput:
         juxtapleural: On a pleural surface or fissure; smooth; oval, lentiform or triangular.
         suspicious_features: Grounds for Lung-RADS 4X besides spiculation.
         growing: The reader's decision where slow growth or volume alone suggests growth.
+        infection: It is taken for a patch of infection.
         prior_category: This nodule's own last category, where the exam's does not tell it.
     """
 
@@ -88,6 +105,34 @@ class ReaderInput:
     growing: bool | None = None
     prior_category: Category | None = None
     uptake: Uptake | None = None
+    cavitating: bool = False
+    infection: bool = False
+
+    def confirming(self, signs: Iterable[Sign]) -> "ReaderInput":
+        stated = (STATEMENTS[sign] for sign in signs if sign in STATEMENTS)
+        return replace(self, **dict(stated))
+
+    def denies(self, sign: Sign) -> bool:
+        return self.has_settled(sign) and self.confirming([sign]) != self
+
+    def has_settled(self, sign: Sign) -> bool:
+        """Whether the reader has confirmed a sign, or said otherwise."""
+        if sign not in STATEMENTS:
+            return False
+        field, _ = STATEMENTS[sign]
+        return bool(getattr(self, field) != getattr(ReaderInput(), field))
+
+
+# The field of `ReaderInput` that confirming a sign sets, and its value.
+STATEMENTS: dict[Sign, tuple[str, Any]] = {
+    Sign.CALCIFIED: ("benign_feature", BenignFeature.CALCIFICATION),
+    Sign.FAT: ("benign_feature", BenignFeature.FAT),
+    Sign.SCAR: ("benign_feature", BenignFeature.SCAR),
+    Sign.JUXTAPLEURAL: ("juxtapleural", True),
+    Sign.INFECTION: ("infection", True),
+    Sign.CAVITATING: ("cavitating", True),
+    Sign.SPICULATED: ("spiculated", True),
+}
 
 
 @dataclass(frozen=True)
@@ -101,6 +146,7 @@ class Context:
         high_risk: The clinician's judgement, for Fleischner.
         past_cancer: Extrathoracic, and diagnosed more than five years ago.
         recent_cancer: Any within five years, or lung cancer at any time.
+        pneumonectomy: A lung has been removed, so its absence leaves the exam complete.
     """
 
     setting: Setting | None = None
@@ -117,6 +163,7 @@ class Context:
     ever_smoker: bool | None = None
     past_cancer: bool | None = None
     recent_cancer: bool | None = None
+    pneumonectomy: bool | None = None
 
     def __post_init__(self) -> None:
         """Callers may give the enums' values as plain text."""

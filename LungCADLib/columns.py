@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from LungCADLib import wording
+from LungCADLib.clinical import Sign
 from LungCADLib.findings import Findings, Nodule, Review
 from LungCADLib.followup import wording as growth_wording
 from LungCADLib.followup.timeline import Change, Timeline
 from LungCADLib.guidelines.advice import Advice
 from LungCADLib.rounding import rounded, signed
+
+SIGN_WORDS = {sign: sign.name.lower().replace("_", " ") for sign in Sign}
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,14 @@ def table_columns(timeline: Timeline, advice: Advice, *, growth: bool = True) ->
         columns.append(
             Column("Change", lambda nodule: Cell(growth_wording.course_text(timeline, nodule)))
         )
+    has_signs = any(map(findings.signs, findings.shown))
     columns += [
         Column("Long (mm)", lambda nodule: _number(nodule.whole.long_axis_mm, 1)),
         Column("Short (mm)", lambda nodule: _number(nodule.whole.short_axis_mm, 1)),
         Column("Mean (mm)", lambda nodule: _number(nodule.whole.reported_mean_mm, 1)),
         Column("Volume (mm³)", lambda nodule: _number(nodule.whole.volume_mm3)),
         Column("Type", _type),
+        *([Column("Looks", lambda nodule: _looks(findings, nodule))] if has_signs else []),
         Column("Lobe", lambda nodule: Cell(nodule.lobe or "")),
         Column(
             "Image", lambda nodule: _number(findings.source.image_number_at(nodule.center_lps_mm))
@@ -124,6 +129,13 @@ def _rank(findings: Findings, nodule: Nodule) -> Cell:
 def _type(nodule: Nodule) -> Cell:
     core = f", core {nodule.solid_core.reported_mean_mm}" if nodule.solid_core else ""
     return Cell(f"{nodule.type}{core}" if nodule.type else wording.PENDING)
+
+
+def _looks(findings: Findings, nodule: Nodule) -> Cell:
+    """A question mark stands for a suggestion that the reader has not confirmed."""
+    suggested = findings.suggestions(nodule)
+    words = (SIGN_WORDS[sign] + "?" * (sign in suggested) for sign in findings.signs(nodule))
+    return Cell(", ".join(words))
 
 
 def _category(advice: Advice, nodule: Nodule) -> Cell:

@@ -138,6 +138,11 @@ def split(nodule: Nodule, hu: Volume) -> list[Nodule]:
     ]
 
 
+def confirm_suggestions(findings: Findings, nodule: Nodule) -> Nodule:
+    """Make what the models suggest of a finding the reader's own word."""
+    return replace(nodule, reader=nodule.reader.confirming(findings.suggestions(nodule)))
+
+
 def keeping_readers_work(earlier: Findings, fresh: Findings) -> Findings:
     """A new analysis of the same scan, with every touched nodule and every number carried over."""
     earlier = earlier.for_scorer(fresh.models["malignancy"], fresh.score_basis)

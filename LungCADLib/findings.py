@@ -1,5 +1,6 @@
 """The data model that everything shares. It is immutable: an edit makes new findings."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from LungCADLib.anatomy import Lobe, Lungs
-from LungCADLib.clinical import Context, NoduleType, ReaderInput
+from LungCADLib.clinical import Context, NoduleType, ReaderInput, Sign
 from LungCADLib.followup.mapping import Mapping
 from LungCADLib.measuring.measurement import Measurement, solid_core
 from LungCADLib.scans.geometry import Array, Grid, Point, Volume
@@ -21,6 +22,22 @@ MIN_NODULE_MM = 3.0
 MASS_ABOVE_MM = 30.0
 UNNUMBERED = 0
 LOW_BAND = "low"
+
+# What a sign does to a finding's place in the ranking. The score itself is left as it is.
+RANK_FACTORS = {
+    Sign.CALCIFIED: 0.02,
+    Sign.FAT: 0.1,
+    Sign.JUXTAPLEURAL: 0.2,
+    Sign.SCAR: 0.3,
+    Sign.INFECTION: 0.3,
+    Sign.SPICULATED: 2.0,
+}
+# A detection score flatters: a finding is as likely real as not only from this one.
+EVEN_DETECTION_SCORE = 0.8
+MASS_MALIGNANCY = 0.6  # for ranking alone: above the rate of any nodule in screening
+MIN_PATCH_MM = 8.0
+MIN_PATCHES = 5
+PARTLY_AERATED_MASS_HU = -200
 
 
 class Review(StrEnum):
@@ -58,6 +75,7 @@ class Assessment:
         spread: The lowest and highest score among all members.
         leading_features: The features that moved XGBoost's log-odds most, and how far.
         heat_map: Grad-CAM, from 0 to 255.
+        signs: What it looks like on its own. `Findings.signs` heeds the other findings too.
     """
 
     malignancy: float
@@ -70,6 +88,8 @@ class Assessment:
     spread: tuple[float, float] | None = None
     leading_features: dict[str, float] = field(default_factory=dict)
     heat_map: Volume | None = None
+    signs: tuple[Sign, ...] = ()
+    in_lingula: bool = False
 
 
 @dataclass(frozen=True)
@@ -135,6 +155,17 @@ class Nodule:
     @property
     def lobe_is_estimated(self) -> bool:
         return not (self.reader.lobe or self.segmented_lobe)
+
+    @property
+    def in_lingula(self) -> bool:
+        return self.lobe is Lobe.LEFT_UPPER and bool(self.assessment and self.assessment.in_lingula)
+
+    @property
+    def chance_of_being_real(self) -> float:
+        if self.review is Review.ACCEPTED or self.origin in (Origin.READER_ADDED, Origin.LISTED):
+            return 1.0
+        log_odds = logit(np.clip(self.detection_score, 1e-4, 1 - 1e-4))
+        return float(expit(3 * (log_odds - logit(EVEN_DETECTION_SCORE))))
 
     @property
     def solid_core(self) -> Measurement | None:
@@ -251,10 +282,43 @@ class Findings:
     @cached_property
     def shown(self) -> list[Nodule]:
         """What the reader sees, by rank, with the rejected last."""
-        return ranked(
+        return self._ranked(
             nodule
             for nodule in self.all_nodules
             if nodule.is_pinned or nodule.detection_score >= self.min_score
+        )
+
+    def signs(self, nodule: Nodule) -> tuple[Sign, ...]:
+        """What a finding looks like among the others, less what the reader has denied."""
+        signs = nodule.assessment.signs if nodule.assessment else ()
+        if self._suggests_infection and _is_patch(nodule):  # whose ragged edge is no spiculation
+            signs = (*(sign for sign in signs if sign is not Sign.SPICULATED), Sign.INFECTION)
+        return tuple(sign for sign in signs if not nodule.reader.denies(sign))
+
+    def suggestions(self, nodule: Nodule) -> tuple[Sign, ...]:
+        """The signs on which the reader has yet to speak."""
+        return tuple(sign for sign in self.signs(nodule) if not nodule.reader.has_settled(sign))
+
+    @cached_property
+    def _suggests_infection(self) -> bool:
+        candidates = (*self.all_nodules, *self.weaker)
+        seen = (one for one in candidates if one.detection_score >= max(self.min_score, 0.5))
+        lobes = [one.lobe for one in seen if _is_patch(one)]
+        return len(lobes) >= MIN_PATCHES and len(set(lobes)) > 1
+
+    def _ranked(self, nodules: Iterable[Nodule]) -> list[Nodule]:
+        """The unscored, then by the chance of being both real and malignant; the rejected last."""
+
+        def concern(nodule: Nodule) -> float:
+            if nodule.assessment is None:
+                return math.inf
+            malignancy = min(1 if nodule.is_mass else nodule.assessment.malignancy, MASS_MALIGNANCY)
+            factor = math.prod(RANK_FACTORS.get(sign, 1) for sign in self.signs(nodule))
+            odds = factor * malignancy / (1 - malignancy)
+            return nodule.chance_of_being_real * odds / (1 + odds)
+
+        return sorted(
+            nodules, key=lambda one: (one.review is Review.REJECTED, -concern(one), one.id)
         )
 
     @cached_property
@@ -265,9 +329,14 @@ class Findings:
     @property
     def warnings(self) -> list[str]:
         warnings = [*self.source.warnings, *self.fallbacks]
-        if self.lungs and self.lungs.cut_off:
-            parts = " and ".join(self.lungs.cut_off)
-            warnings.append(f"The lung {parts} are cut off: nodules there cannot be excluded.")
+        warnings += self._gaps
+        if self.has_contrast and not self.source.acquisition.contrast:
+            warnings.append("The aorta shows contrast, which raises density and can mimic calcium.")
+        if self.lungs and self.lungs.is_mirrored:
+            warnings.append(
+                "The heart and the aorta lie on the right: this is situs inversus, or the header "
+                "swaps right and left. Sides follow the header; check them."
+            )
         if self.status is Status.COMPLETE and not self.lungs:
             warnings.append(
                 "The lung filter was off: coverage was not checked, nor lobes estimated."
@@ -288,7 +357,17 @@ class Findings:
     @property
     def covers_the_lungs(self) -> bool:
         """Whether whole lungs were searched: only then can an exam be called negative."""
-        return self.status is Status.COMPLETE and self.lungs is not None and not self.lungs.cut_off
+        return self.status is Status.COMPLETE and self.lungs is not None and not self._gaps
+
+    @property
+    def _gaps(self) -> list[str]:
+        removed = bool(self.context.pneumonectomy)
+        return self.lungs.gaps(after_pneumonectomy=removed) if self.lungs else []
+
+    @property
+    def has_contrast(self) -> bool:
+        """By the header, or as seen in the aorta."""
+        return self.source.acquisition.contrast or bool(self.lungs and self.lungs.shows_contrast)
 
     @property
     def holds_readers_work(self) -> bool:
@@ -333,13 +412,12 @@ class Findings:
     def malignancy(self, nodule: Nodule) -> float | None:
         """A nodule's score, scaled so that the highest equals the scan's; None while recomputed.
 
-        The model's output for a mass is no probability. It is lifted to the scan's highest, so that
-        sorting by this number can never bury one.
+        For a mass it is the model's output beyond its range, and no probability.
         """
         if nodule.assessment is None:
             return None
         highest = self.highest_nodule_score
-        score = max(nodule.assessment.malignancy, highest if nodule.is_mass else 0)
+        score = nodule.assessment.malignancy
         return (
             min(score * self.scan_score / highest, 1.0) if self.scan_evidence and highest else score
         )
@@ -397,19 +475,14 @@ class Findings:
 
     def with_min_score(self, min_score: float) -> "Findings":
         """Show candidates from this detection score, numbering those seen for the first time."""
-        revealed = ranked(nodule for nodule in self.weaker if nodule.detection_score >= min_score)
+        revealed = replace(self, min_score=min_score)._ranked(
+            nodule for nodule in self.weaker if nodule.detection_score >= min_score
+        )
         weaker = tuple(nodule for nodule in self.weaker if nodule.detection_score < min_score)
         return replace(self, weaker=weaker, min_score=min_score).with_nodules(revealed)
 
 
-def ranked(nodules: Iterable[Nodule]) -> list[Nodule]:
-    """Masses, then the unscored, then by falling malignancy; the rejected come last."""
-    return sorted(
-        nodules,
-        key=lambda nodule: (
-            nodule.review is Review.REJECTED,
-            not nodule.is_mass,
-            -(nodule.assessment.malignancy if nodule.assessment else 1),
-            nodule.id,
-        ),
-    )
+def _is_patch(nodule: Nodule) -> bool:
+    is_hazy = nodule.assessment is not None and nodule.assessment.type is not NoduleType.SOLID
+    is_aerated = nodule.is_mass and nodule.whole.mean_hu < PARTLY_AERATED_MASS_HU
+    return (is_hazy or is_aerated) and nodule.whole.long_axis_mm >= MIN_PATCH_MM

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,13 @@ from torch import nn
 from LungCADLib.errors import ModelError
 from LungCADLib.malignancy.ensemble import Ensemble
 from LungCADLib.malignancy.families import BOOSTED, RATER
+from LungCADLib.networks.chest import ChestNet
 from LungCADLib.networks.classifiers import DeepPnp, DenseNet39, SliceNet
 from LungCADLib.networks.rater import Rater
 from LungCADLib.networks.runtime import Predictor, inference_device
 from LungCADLib.networks.unet import RetinaUNet, UNet
 from LungCADLib.networks.verifier import Verifier
-from LungCADLib.networks.whole_scan import LungSegmenter, ScanAttention
+from LungCADLib.networks.whole_scan import ScanAttention
 from LungCADLib.recipe import Recipe
 from LungCADLib.storage.atomic import write_atomically
 from LungCADLib.storage.codec import decode
@@ -37,8 +38,12 @@ NETWORKS: dict[str, Callable[[list[int]], nn.Module]] = {
     "slices": SliceNet,
     "deeppnp": DeepPnp,
     "full-ct": ScanAttention,
-    "lungs": LungSegmenter,
+    "chest": ChestNet,
+    "masses": UNet,
 }
+
+# These cover the whole scan, so they run in the fastest precision that the processor has.
+SEARCHING = ("detector", "chest", "masses")
 
 Card = dict[str, Any]
 
@@ -59,7 +64,8 @@ class Model:
 class Models:
     """Attributes:
     families: Those that the ensemble weighs, and the rater, which also gives the type.
-    full_ct, lungs: Present only where the folder holds a trained one.
+    chest, masses: The shipped ones, unless the folder holds its own.
+    full_ct: Present only where the folder holds a trained one.
     """
 
     detector: Model
@@ -67,8 +73,9 @@ class Models:
     outliner: Model
     families: dict[str, Model]
     ensemble: Ensemble
+    chest: Model
+    masses: Model
     full_ct: Model | None = None
-    lungs: Model | None = None
 
     @classmethod
     def load(cls, folder: str | Path | None = None) -> "Models":
@@ -87,17 +94,16 @@ class Models:
                     raise ModelError(
                         f"{folder / name}.json is not the {name} that {ENSEMBLE}.json was fitted to."
                     )
-            optional = (
-                load_model(folder, name) if (folder / f"{name}.json").exists() else None
-                for name in ("full-ct", "lungs")
-            )
+            held = {path.stem for path in folder.glob("*.json")}
             models = cls(
                 load_model(folder, "detector"),
                 load_model(folder, "verifier"),
                 load_model(folder, "outliner"),
                 families,
                 ensemble,
-                *optional,
+                load_model(folder if "chest" in held else SHIPPED, "chest"),
+                load_model(folder if "masses" in held else SHIPPED, "masses"),
+                load_model(folder, "full-ct") if "full-ct" in held else None,
             )
             if not (
                 0 <= models.min_score <= 1 and {RATER, *ensemble.stack.weights} <= families.keys()
@@ -126,8 +132,9 @@ class Models:
             "detector": self.detector,
             "verifier": self.verifier,
             "outliner": self.outliner,
+            "chest": self.chest,
+            "masses": self.masses,
             "full-ct": self.full_ct,
-            "lungs": self.lungs,
         }
         return {name: model for name, model in (named | self.families).items() if model}
 
@@ -140,9 +147,15 @@ def load_model(folder: Path, name: str) -> Model:
     members = load_members(folder, name)
     if name != BOOSTED:
         members = [
-            Predictor(network, inference_device(), exact=name != "detector") for network in members
+            Predictor(network, inference_device(), exact=name not in SEARCHING)
+            for network in members
         ]
     return Model(members, read_card(folder, name))
+
+
+@cache
+def shipped_model(name: str) -> Model:
+    return load_model(SHIPPED, name)
 
 
 def read_card(folder: Path, name: str) -> Card:

@@ -8,11 +8,13 @@ from LungCADLib.detection.candidates import (
     ALL_FLIPS,
     NO_FLIPS,
     candidate_at,
-    find_candidates,
+    detect,
     search_volume,
 )
-from LungCADLib.detection.merging import distinct_nodules
-from LungCADLib.detection.outlines import outline_candidate
+from LungCADLib.detection.lungs import lungs_if_any
+from LungCADLib.detection.masses import find_masses, mass_logits, without_padding
+from LungCADLib.detection.merging import distinct_findings
+from LungCADLib.detection.pointing import outline_at
 from LungCADLib.detection.verification import verified
 from LungCADLib.errors import ScanError
 from LungCADLib.findings import Findings, Nodule, Origin, Status
@@ -38,17 +40,21 @@ def analyze_scan(
     on_progress: OnProgress = unreported,
 ) -> Findings:
     """Find, outline, measure and score the nodules in `lungs`, or anywhere if there are none."""
-    on_window = stage(on_progress, "Searching for nodules", 0.2, 0.8)
+    on_window = stage(on_progress, "Searching for nodules", 0.2, 0.7)
     searched = search_volume(scan.hu, lungs)
     detectors = models.detector.members if thorough else models.detector.members[:1]
-    candidates = find_candidates(
+    candidates = detect(
         searched, detectors, flips=ALL_FLIPS if thorough else NO_FLIPS, on_window=on_window
     )
     candidates = verified(candidates, searched, lungs, models.verifier.members)
 
-    nodules = distinct_nodules(
-        candidates, scan.hu, lungs, models, stage(on_progress, "Outlining", 0.8, 0.93)
-    )
+    on_progress("Searching for masses", 0.7)
+    searched = without_padding(searched)
+    logits = mass_logits(searched, models.masses.members)
+    masses = find_masses(logits, searched, lungs, models.masses.members)
+
+    on_outlined = stage(on_progress, "Outlining", 0.8, 0.93)
+    nodules = distinct_findings(candidates, masses, logits, scan.hu, lungs, models, on_outlined)
 
     on_scored = stage(on_progress, "Scoring", 0.93, 1.0)
     for index, nodule in enumerate(nodules):
@@ -87,17 +93,18 @@ def measure_points(
 
 
 def with_missing_scores(findings: Findings, scan: Scan, models: Models) -> Findings:
-    unscored = (nodule for nodule in findings.all_nodules if nodule.assessment is None)
-    return findings.with_nodules(
-        _scored(nodule, scan, findings.lungs, models) for nodule in unscored
-    )
+    unscored = [nodule for nodule in findings.all_nodules if nodule.assessment is None]
+    lungs = findings.lungs
+    if unscored and lungs and not lungs.parts:  # release 0.1.0 stored no lobes
+        lungs = lungs_if_any(scan.hu, models.chest)
+    return findings.with_nodules(_scored(nodule, scan, lungs, models) for nodule in unscored)
 
 
 def nodule_at(scan: Scan, point_lps_mm: Point, models: Models) -> Nodule:
     """Outline and measure what a reader points at."""
     candidate = candidate_at(scan.hu, point_lps_mm, models.detector.members[:1])
-    nodule = outline_candidate(candidate, scan.hu, models.outliner.members)
-    is_uncertain = nodule.outline_uncertain or candidate.score < MIN_SEEN_SCORE
+    nodule = outline_at(candidate, scan.hu, models)
+    is_uncertain = nodule.outline_uncertain or nodule.detection_score < MIN_SEEN_SCORE
     return replace(nodule, origin=Origin.READER_ADDED, outline_uncertain=is_uncertain)
 
 

@@ -1,6 +1,8 @@
 """How findings read. The terminal, the panel and the reports all take their words from here."""
 
-from LungCADLib.clinical import NoduleType, Setting
+from collections import Counter
+
+from LungCADLib.clinical import NoduleType, Setting, Sign
 from LungCADLib.findings import LOW_BAND, MASS_ABOVE_MM, Findings, Nodule, Review, Status
 from LungCADLib.measuring.measurement import Measurement
 from LungCADLib.rounding import counted, millimetres, percent, rounded, signed
@@ -8,6 +10,7 @@ from LungCADLib.rounding import counted, millimetres, percent, rounded, signed
 RESEARCH_USE = "Research software, not a medical device. A radiologist must confirm every result."
 MASS_NOTE = f"A mass, over {MASS_ABOVE_MM:g} mm, is outside the models' range and has no score."
 PENDING = "…"
+CALCIUM_SIGNS = {Sign.CALCIFIED, Sign.ECCENTRIC_CALCIUM}
 
 # The Okabe-Ito palette, which colour-blind readers can tell apart.
 REVIEW_COLORS = {
@@ -44,7 +47,7 @@ def outside_calibration(findings: Findings, nodule: Nodule) -> list[str]:
     """Why this nodule's score must not be read as a probability; nothing if it may be."""
     reasons = {
         "a mass": nodule.is_mass,
-        "a contrast scan": findings.source.acquisition.contrast,
+        "a contrast scan": findings.has_contrast,
         "known cancer": findings.context.setting is Setting.KNOWN_CANCER,
         "a pure ground-glass nodule": nodule.type is NoduleType.NON_SOLID,
     }
@@ -124,7 +127,10 @@ def size_text(measured: Measurement) -> str:
 
 def place_text(findings: Findings, nodule: Nodule) -> str:
     series = findings.source.acquisition.series_number
-    parts = [nodule.lobe.words + " (estimated)" * nodule.lobe_is_estimated] if nodule.lobe else []
+    parts = []
+    if nodule.lobe:
+        lobe = "lingula of the " * nodule.in_lingula + nodule.lobe.words
+        parts.append(lobe + " (estimated)" * nodule.lobe_is_estimated)
     parts += [] if series is None else [f"series {series}"]
     return ", ".join([*parts, f"image {findings.source.image_number_at(nodule.center_lps_mm)}"])
 
@@ -134,10 +140,14 @@ def nodule_facts(findings: Findings, nodule: Nodule) -> list[tuple[str, str]]:
     density = f"{nodule.type or PENDING}, mean {rounded(nodule.whole.mean_hu)} HU"
     if nodule.reader.benign_feature:
         density += f"; {nodule.reader.benign_feature} confirmed by the reader"
-    elif nodule.whole.may_hold_calcium:
+    elif nodule.whole.may_hold_calcium and not CALCIUM_SIGNS & set(findings.signs(nodule)):
         density += "; may hold calcium, which is not taken as benign"
-    if nodule.reader.spiculated:
-        density += "; spiculated"
+    stated = {
+        "spiculated": nodule.reader.spiculated,
+        "cavitating": nodule.reader.cavitating,
+        "taken for infection": nodule.reader.infection,
+    }
+    density += "".join(f"; {words}" for words, holds in stated.items() if holds)
     facts = [
         ("Place", place_text(findings, nodule)),
         ("Size", size_text(nodule.whole)),
@@ -145,16 +155,30 @@ def nodule_facts(findings: Findings, nodule: Nodule) -> list[tuple[str, str]]:
     ]
     if nodule.solid_core:
         facts.append(("Solid core", size_text(nodule.solid_core)))
+    if looks := suggestions_text(findings, nodule):
+        facts.append(("Appearance", looks))
     return [*facts, ("Malignancy", score_text(findings, nodule))]
+
+
+def suggestions_text(findings: Findings, nodule: Nodule) -> str:
+    signs = findings.suggestions(nodule)
+    return f"{', '.join(signs)} (suggested, not confirmed)" if signs else ""
+
+
+def counts_as(findings: Findings, nodule: Nodule) -> str:
+    if nodule.reader.infection or Sign.INFECTION in findings.suggestions(nodule):
+        return "patch"
+    return "mass" if nodule.is_mass else "nodule"
 
 
 def scan_result(findings: Findings) -> str:
     """The scan's result in a sentence. Only a complete search of whole lungs can be negative."""
     nodules = findings.nodules
-    masses = sum(nodule.is_mass for nodule in nodules)
-    parts = [counted(masses, "mass")] if masses else []
-    parts += [counted(len(nodules) - masses, "nodule")] if len(nodules) > masses else []
-    listed = " and ".join(parts)
+    counts = Counter(counts_as(findings, nodule) for nodule in nodules)
+    parts = [counted(counts[kind], kind) for kind in ("mass", "nodule") if counts[kind]]
+    if patches := counts["patch"]:
+        parts.append(f"{patches} patch{'es' * (patches > 1)} suggesting infection")
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
     if findings.status is Status.COMPLETE:
         if nodules:
             return f"{listed} found."

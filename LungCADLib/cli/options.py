@@ -85,6 +85,11 @@ _CONTEXT_OPTIONS = [
     click.option(
         "--recent-cancer/--no-recent-cancer", default=None, help="Within 5 years, or of the lung."
     ),
+    click.option(
+        "--pneumonectomy/--no-pneumonectomy",
+        default=None,
+        help="A lung was removed. Otherwise an absent lung makes the exam incomplete.",
+    ),
 ]
 
 

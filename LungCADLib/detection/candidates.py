@@ -1,4 +1,4 @@
-"""Run the detector over a scan, in overlapping windows and at two scales."""
+"""Run the detector over a scan, in overlapping windows."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.boxes import Candidate, cluster_boxes
 from LungCADLib.networks.runtime import Predictor
-from LungCADLib.networks.unet import SIDE_MULTIPLE, decode_boxes
+from LungCADLib.networks.unet import SIDE_MULTIPLE, decode_boxes, padded_to_multiple
 from LungCADLib.scans.geometry import (
     AXIAL_AXES,
     Array,
@@ -24,9 +24,6 @@ from LungCADLib.scans.geometry import (
 )
 
 SPACING_MM = 1.0
-# The coarse pass shrinks the scan by this factor, so that a mass looks like a nodule.
-COARSE_FACTOR = 3
-MIN_COARSE_SIZE_MM = 18.0
 WEAKEST_SCORE = 0.05
 USUAL_SIZE_MM = 8.0
 LUNG_MARGIN_MM = 12.0
@@ -49,30 +46,11 @@ def search_volume(hu: Volume, lungs: Lungs | None) -> Volume:
     return hu.resampled(Grid.covering(low, high, SPACING_MM))
 
 
-def find_candidates(
-    volume: Volume,
-    detectors: Sequence[Predictor],
-    *,
-    flips: Sequence[Flip] = NO_FLIPS,
-    on_window: Callable[[float], None] = lambda fraction: None,
-) -> list[Candidate]:
-    """Nodule and mass candidates in a `search_volume`, strongest first."""
-    nodules = detect(volume, detectors, flips=flips, on_window=on_window)
-    if min(volume.grid.shape) < COARSE_FACTOR * SIDE_MULTIPLE:
-        return nodules
-    masses = _masses(detect(volume.block_averaged(COARSE_FACTOR), detectors, flips=flips))
-    return sorted(nodules + masses, key=lambda found: -found.score)
-
-
 def candidates_around(
     hu: Volume, point_lps_mm: Point, detectors: Sequence[Predictor]
 ) -> list[Candidate]:
-    """What the detector sees near a point, at both scales."""
-    fine = hu.resampled(Grid.centered(point_lps_mm, 48, AXIAL_AXES * SPACING_MM))
-    wide = hu.resampled(
-        Grid.centered(point_lps_mm, 96, AXIAL_AXES * SPACING_MM * COARSE_FACTOR / 2)
-    )
-    return detect(fine, detectors) + _masses(detect(wide.block_averaged(2), detectors))
+    """What the detector sees near a point."""
+    return detect(hu.resampled(Grid.centered(point_lps_mm, 48, AXIAL_AXES * SPACING_MM)), detectors)
 
 
 def candidate_at(hu: Volume, point_lps_mm: Point, detectors: Sequence[Predictor]) -> Candidate:
@@ -106,10 +84,6 @@ def detect(
     return cluster_boxes(found)
 
 
-def _masses(coarse: list[Candidate]) -> list[Candidate]:
-    return [found for found in coarse if max(found.size_mm) >= MIN_COARSE_SIZE_MM]
-
-
 def _windows(shape: tuple[int, ...], most_voxels: int) -> Iterator[tuple[Region, Array]]:
     """Equal windows that tile `shape`, each with the (low, high) indices within it to trust."""
     for spans in itertools.product(*(_spans(side, most_voxels) for side in shape)):
@@ -137,8 +111,7 @@ def _detect_in_window(
     window: Volume, trusted: Array, detector: Predictor, flip: Flip
 ) -> list[Candidate]:
     shape = np.array(window.grid.shape)
-    padding = [(0, -side % SIDE_MULTIPLE) for side in shape]
-    outputs = detector(np.pad(np.flip(window.values, flip), padding, mode="edge")[None])[0]
+    outputs = detector(padded_to_multiple(np.flip(window.values, flip), SIDE_MULTIPLE)[None])[0]
     cells = _peaks(outputs[0])
     at_peaks = outputs[:, *cells.T].T
     centers, sizes = (

@@ -1,62 +1,81 @@
-"""From overlapping candidates to distinct nodules."""
+"""From the two networks' overlapping candidates to distinct findings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit, logit
 
 from LungCADLib.anatomy import Lungs
 from LungCADLib.detection.boxes import Candidate
-from LungCADLib.detection.lungs import AERATED_BELOW_HU
-from LungCADLib.detection.outlines import outline_candidate
+from LungCADLib.detection.masses import Mass
+from LungCADLib.detection.outlines import outline_candidate, outline_mass
 from LungCADLib.findings import MIN_NODULE_MM, Nodule
-from LungCADLib.measuring.measurement import CALCIUM_FROM_HU, measure, shell_hu
+from LungCADLib.measuring.measurement import measure
 from LungCADLib.models import Models
 from LungCADLib.scans.geometry import Volume
 
 MAX_WEAKER_CANDIDATES = 20
-MAX_SATELLITE_SHARE = 0.15  # of the mass's volume
-MIN_BONE_MM = 12.0
+MIN_SHARE_IN_MASS = 0.3  # of the nodule
+MAX_PART_SHARE = 0.2  # of the mass
+MAX_APART_MM = 20.0
+# Over these diameters the mass network's doubt of a nodule comes to count, up to this weight.
+DOUBT_RANGE_MM = (9.0, 20.0)
+DOUBT_WEIGHT = 0.5
+DOUBTED_FROM_HU = -350  # ground glass is no rib or vessel, and the mass network may overlook it
 
 
-def distinct_nodules(
+def distinct_findings(
     candidates: Sequence[Candidate],
+    masses: Sequence[Mass],
+    mass_logits: Volume,
     hu: Volume,
     lungs: Lungs | None,
     models: Models,
     on_done: Callable[[float], None],
 ) -> list[Nodule]:
-    """Outline candidates, strongest first, joining those whose outlines intersect.
-
-    One below the default threshold never joins another: it would only pull a vessel into it.
-    """
+    """Outline the masses and then the nodules, each strongest first, so that a lesion is one finding."""
     strong_count = sum(candidate.score >= models.min_score for candidate in candidates)
     candidates = candidates[: strong_count + MAX_WEAKER_CANDIDATES]
+
+    def is_of_the_lungs(nodule: Nodule) -> bool:
+        return lungs is None or lungs.adjoins(nodule.whole.outline.mask)
+
+    large: list[Nodule] = []
+    for mass in masses:
+        lesion = outline_mass(mass, hu, models.outliner.members)
+        if is_of_the_lungs(lesion) and not any(lesion.overlaps(other) for other in large):
+            large.append(lesion)
+    shown = [one for one in large if one.detection_score >= models.min_score]
+    doubtful = [one for one in large if one.detection_score < models.min_score]
+
     nodules: list[Nodule] = []
     for done, candidate in enumerate(candidates):
         on_done(done / len(candidates))
         if any(_accounts_for(nodule, candidate) for nodule in nodules):
             continue
-        nodule = outline_candidate(candidate, hu, models.outliner.members)
-        if lungs and not lungs.adjoins(nodule.whole.outline.mask):
+        nodule = _doubted(outline_candidate(candidate, hu, models.outliner.members), mass_logits)
+        if not is_of_the_lungs(nodule):
             continue
-        if _is_bone(nodule, hu):  # left among the weaker candidates
-            nodule = replace(nodule, detection_score=candidate.score * models.min_score)
-        overlapping = [other for other in nodules if other.overlaps(nodule)]
-        if overlapping and nodule.detection_score < models.min_score:
+        index = next((at for at, mass in enumerate(shown) if belongs_to(nodule, mass)), None)
+        if index is not None:
+            shown[index] = _with_best_score(shown[index], [nodule])
             continue
-        same = [
-            other
-            for other in overlapping
-            if not (_is_satellite(other, nodule, hu) or _is_satellite(nodule, other, hu))
-        ]
-        nodules = [other for other in nodules if other not in same]
-        nodules.append(_joined([*same, nodule], hu))
-    return [
-        _without_satellites(nodule, nodules, hu)
-        for nodule in nodules
-        if round(nodule.whole.long_axis_mm, 1) >= MIN_NODULE_MM
-    ]
+        beside = [other for other in nodules if _stands_apart(other, nodule)]
+        if nodule.detection_score >= models.min_score:
+            nodule = _without(beside, nodule, hu)
+        same = [other for other in nodules if other.overlaps(nodule) and other not in beside]
+        if nodule.detection_score >= models.min_score:
+            # A weak one never joins another: it would only pull a vessel into it.
+            nodules = [other for other in nodules if other not in same]
+            strong = [other for other in same if other.detection_score >= models.min_score]
+            nodules.append(_joined([*strong, nodule], hu))
+        elif not any(other.overlaps(nodule) for other in (*nodules, *shown)):
+            nodules.append(nodule)
+
+    found = [*(_without(nodules, mass, hu) for mass in shown), *nodules]
+    found += [one for one in doubtful if not any(one.overlaps(other) for other in found)]
+    return [one for one in found if round(one.whole.long_axis_mm, 1) >= MIN_NODULE_MM]
 
 
 def _accounts_for(nodule: Nodule, candidate: Candidate) -> bool:
@@ -64,31 +83,47 @@ def _accounts_for(nodule: Nodule, candidate: Candidate) -> bool:
     return is_alike and nodule.whole.outline.contains(candidate.center_lps_mm)
 
 
-def _is_satellite(small: Nodule, large: Nodule, hu: Volume) -> bool:
-    """A mass is outlined coarsely, and must not swallow a nodule that has lung around it."""
-    is_small = small.whole.volume_mm3 <= MAX_SATELLITE_SHARE * large.whole.volume_mm3
-    return large.is_mass and is_small and _has_lung_around(small, hu)
+def _doubted(nodule: Nodule, mass_logits: Volume) -> Nodule:
+    """The detector sees little around a large nodule, and so may take a rib or a vessel for one."""
+    if nodule.whole.mean_hu < DOUBTED_FROM_HU:
+        return nodule
+    diameter_mm = np.cbrt(6 / np.pi * nodule.whole.volume_mm3)
+    weight = np.interp(diameter_mm, DOUBT_RANGE_MM, (0, DOUBT_WEIGHT))
+    mask, own = nodule.whole.outline.mask, logit(min(nodule.detection_score, 0.9999))
+    opinion = np.percentile(mass_logits.resampled(mask.grid).values[mask.values], 90)
+    return replace(nodule, detection_score=float(expit(own + weight * min(opinion, 0))))
 
 
-def _is_bone(nodule: Nodule, hu: Volume) -> bool:
-    """The end of a rib, or an osteophyte. A calcified nodule is smaller, or has lung around it."""
-    is_dense = nodule.whole.mean_hu >= CALCIUM_FROM_HU and nodule.whole.long_axis_mm >= MIN_BONE_MM
-    return is_dense and not _has_lung_around(nodule, hu)
+def belongs_to(nodule: Nodule, mass: Nodule) -> bool:
+    """Whether it is that mass, or a part of it. A doubtful mass never swallows a surer nodule."""
+    own, other = nodule.whole.outline, mass.whole.outline
+    smaller = min(np.count_nonzero(one.mask.values) for one in (own, other))
+    if own.shared_voxels(other) < MIN_SHARE_IN_MASS * smaller:
+        return False
+    return not _is_small_beside(nodule, mass) or nodule.detection_score <= mass.detection_score
 
 
-def _has_lung_around(nodule: Nodule, hu: Volume) -> bool:
-    rim = shell_hu(nodule.whole.outline, hu, 1, 3)
-    return bool(np.count_nonzero(rim < AERATED_BELOW_HU) > rim.size / 2)
+def _stands_apart(surer: Nodule, nodule: Nodule) -> bool:
+    """A doubtful patch never swallows a small, sure nodule. A likely one is its halo."""
+    is_surer = nodule.chance_of_being_real < 0.5 < surer.chance_of_being_real
+    return is_surer and _is_small_beside(surer, nodule)
 
 
-def _without_satellites(nodule: Nodule, nodules: list[Nodule], hu: Volume) -> Nodule:
-    outline = nodule.whole.outline
-    for other in nodules if nodule.is_mass else ():
-        if other.whole.volume_mm3 < nodule.whole.volume_mm3 and other.overlaps(nodule):
-            outline = outline.without(other.whole.outline) or outline
-    return (
-        nodule if outline is nodule.whole.outline else replace(nodule, whole=measure(outline, hu))
-    )
+def _is_small_beside(nodule: Nodule, other: Nodule) -> bool:
+    is_minor = nodule.whole.volume_mm3 <= MAX_PART_SHARE * other.whole.volume_mm3
+    return is_minor and nodule.whole.long_axis_mm <= MAX_APART_MM
+
+
+def _with_best_score(nodule: Nodule, others: Sequence[Nodule]) -> Nodule:
+    return replace(nodule, detection_score=max(one.detection_score for one in (nodule, *others)))
+
+
+def _without(neighbours: Sequence[Nodule], mass: Nodule, hu: Volume) -> Nodule:
+    """Where two findings touch, the finer outline keeps the voxels."""
+    outline = mass.whole.outline
+    for other in filter(mass.overlaps, neighbours):
+        outline = outline.without(other.whole.outline) or outline
+    return mass if outline is mass.whole.outline else replace(mass, whole=measure(outline, hu))
 
 
 def _joined(nodules: list[Nodule], hu: Volume) -> Nodule:
@@ -100,6 +135,4 @@ def _joined(nodules: list[Nodule], hu: Volume) -> Nodule:
     whole = (
         largest.whole if union.volume_mm3 < 1.2 * largest.whole.volume_mm3 else measure(union, hu)
     )
-    return replace(
-        largest, whole=whole, detection_score=max(one.detection_score for one in nodules)
-    )
+    return _with_best_score(replace(largest, whole=whole), nodules)

@@ -7,14 +7,17 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.detection.boxes import Candidate
+from LungCADLib.detection.masses import Mass
 from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
 from LungCADLib.findings import Nodule
 from LungCADLib.measuring.measurement import measure, shell_hu
-from LungCADLib.measuring.outline import ALL_NEIGHBOURS, Outline
+from LungCADLib.measuring.outline import ALL_NEIGHBOURS, Outline, dice
 from LungCADLib.networks.runtime import Predictor
 from LungCADLib.scans.geometry import Array, Volume, bounding_region
 
 MAX_ZOOMS = 4
+MAX_REDRAWN_MM = 36.0
+MIN_REDRAWN_DICE = 0.5
 MAX_CORE_MM = 20.0
 MIN_HALO_HU = 150
 MAX_LESION_MM = 250.0
@@ -35,6 +38,19 @@ def outline_candidate(candidate: Candidate, hu: Volume, outliners: Sequence[Pred
         if wider.whole.volume_mm3 > 2 * nodule.whole.volume_mm3 and wider.overlaps(nodule):
             return wider
     return nodule
+
+
+def outline_mass(mass: Mass, hu: Volume, outliners: Sequence[Predictor]) -> Nodule:
+    """Within its range the outliner draws finer, and where radiologists do, so it has the last word
+    on a lesion that both networks see alike."""
+    outline = Outline.from_field(mass.field, hu.grid)
+    assert outline is not None
+    coarse = Nodule(measure(outline, hu), mass.candidate.score)
+    if coarse.whole.long_axis_mm > MAX_REDRAWN_MM:
+        return coarse
+    fine = outline_candidate(mass.candidate, hu, outliners)
+    is_alike = not fine.outline_uncertain and dice(fine.whole.outline, outline) >= MIN_REDRAWN_DICE
+    return fine if is_alike else coarse
 
 
 def _has_halo(outline: Outline, hu: Volume) -> bool:

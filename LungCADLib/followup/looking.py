@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from LungCADLib.detection.boxes import Candidate
 from LungCADLib.detection.candidates import candidates_around
-from LungCADLib.detection.outlines import outline_candidate
+from LungCADLib.detection.pointing import outline_at
 from LungCADLib.findings import Nodule, Origin
 from LungCADLib.measuring.outline import Outline
 from LungCADLib.models import Models
@@ -57,9 +57,7 @@ def look_for(
         candidate = Candidate(place, as_point(size_mm), 0.0)
     else:
         return None
-    return replace(
-        outline_candidate(candidate, other_hu, models.outliner.members), origin=Origin.COMPARISON
-    )
+    return replace(outline_at(candidate, other_hu, models), origin=Origin.COMPARISON)
 
 
 def _align(

@@ -83,7 +83,7 @@ class Change:
                 "scanner": (acquisition.manufacturer, acquisition.model),
                 "kernel": acquisition.kernel,
                 "slice thickness": findings.source.slice_mm,
-                "contrast": acquisition.contrast,
+                "contrast": findings.has_contrast,
                 "outlining model": findings.models.get("outliner"),
             }
 

@@ -148,6 +148,8 @@ def _screening_exam(timeline: Timeline, nodules: dict[int, NoduleAdvice]) -> Ver
     incomplete = context.incomplete
     if not findings.covers_the_lungs:
         incomplete = incomplete or Incomplete.LUNGS_NOT_ASSESSABLE
+    if any(nodule.reader.infection for nodule in findings.nodules):
+        incomplete = incomplete or Incomplete.INFECTION
     if context.setting is Setting.FOLLOW_UP and {None, Course.UNCHECKED} & set(courses):
         incomplete = incomplete or Incomplete.PRIOR_AWAITED
     return lung_rads.categorise_exam(

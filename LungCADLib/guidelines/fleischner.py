@@ -34,6 +34,10 @@ def advise(lesion: Lesion, *, multiple: bool, high_risk: bool | None) -> Verdict
     kind = f"{'multiple' if multiple else 'single'} {now.type}"
     if reader.benign_feature or reader.proven_benign:
         return Verdict("Benign", reader.benign_feature or "proven benign", NONE)
+    if reader.infection:
+        return Verdict(
+            "Infection", "as the reader takes it", "CT after treatment, to show that it clears.", 4
+        )
     if now.size.long_mm > 30:
         return Verdict("Mass", "over 30 mm, and so beyond the guideline", WORK_UP, 9)
     grown_mm = max((size_mm - whole_mm(before.size) for before in lesion.earlier), default=0)

@@ -68,7 +68,7 @@ def analyze(
     )
     on_progress("Finding the lungs", 0.1)
     models = loaded(models)
-    lungs = segment_lungs(scan.hu, models.lungs) if lung_filter else None
+    lungs = segment_lungs(scan.hu, models.chest) if lung_filter else None
     findings = analyze_scan(
         scan, lungs, models, min_score=min_score, thorough=thorough, on_progress=on_progress
     )
@@ -98,7 +98,7 @@ def measure(
     scan = _opened(scan, series, date)
     earlier = check_replaceable(output, scan.pixel_hash, keeps=lambda held: False)
     models = loaded(models)
-    lungs = lungs_if_any(scan.hu, models.lungs)
+    lungs = lungs_if_any(scan.hu, models.chest)
     return _saved(measure_points(scan, lungs, models, points_lps_mm), context, output, earlier)
 
 

@@ -9,7 +9,7 @@ from LungCADLib.progress import OnProgress, unreported
 from LungCADLib.training.data import DataSet
 from LungCADLib.training.lidc import CUBES_FOLDER, Lidc
 from LungCADLib.training.recipes import RECIPES, Recipes
-from LungCADLib.training.run import STAGES, possible_stages, run_stages
+from LungCADLib.training.run import FORMER_STAGE_NAMES, STAGES, possible_stages, run_stages
 from LungCADLib.training.site import SiteData
 from LungCADLib.training.workshop import Workshop
 
@@ -38,6 +38,7 @@ def train(
         stages: Only these.
     """
     data, output, base = Path(data), Path(output), Path(models or SHIPPED)
+    stages = [FORMER_STAGE_NAMES.get(name, name) for name in stages]
     _check_among("stage", stages, STAGES)
     _check_among("mode", [mode] if mode else [], MODES)
     _check_among("recipe", [recipe] if isinstance(recipe, str) else [], RECIPES)

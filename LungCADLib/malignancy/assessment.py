@@ -3,14 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from LungCADLib.anatomy import Lungs
+from LungCADLib.anatomy import Lungs, Part
+from LungCADLib.clinical import NoduleType
 from LungCADLib.findings import Assessment
 from LungCADLib.malignancy import families
-from LungCADLib.measuring.measurement import has_plain_core
+from LungCADLib.measuring.measurement import has_dense_part, has_plain_core, measure
 from LungCADLib.measuring.outline import Outline
+from LungCADLib.measuring.signs import signs_of
 from LungCADLib.models import Models
 from LungCADLib.networks.rater import OUTPUTS
 from LungCADLib.scans.geometry import Array, Grid, Volume
+
+MIN_PART_SOLID_MM = 6
 
 
 def assess(outline: Outline, hu: Volume, lungs: Lungs | None, models: Models) -> Assessment:
@@ -33,11 +37,12 @@ def assess(outline: Outline, hu: Volume, lungs: Lungs | None, models: Models) ->
         return ensemble.calibration(ensemble.stack.scales[name].log_odds(output))
 
     by_member = np.concatenate([alone(name, outputs[name][:, 0]) for name in stacked])
+    kind = _type_of(outline, hu, ratings["texture"], models)
     return Assessment(
         malignancy=malignancy,
         suspicion=float(np.clip(ratings["malignancy"], 1, 5)),
         spiculation=float(np.clip(ratings["spiculation"], 1, 5)),
-        type=ensemble.types.type_of(ratings["texture"], has_plain_core=has_plain_core(outline, hu)),
+        type=kind,
         lobe=lungs.lobe_at(outline.center_lps_mm) if lungs else None,
         band=ensemble.band_of(malignancy),
         family_scores={
@@ -46,7 +51,17 @@ def assess(outline: Outline, hu: Volume, lungs: Lungs | None, models: Models) ->
         spread=(float(by_member.min()), float(by_member.max())),
         leading_features=leading_features,
         heat_map=heat_map(outline, hu, models),
+        signs=signs_of(outline, hu, lungs, kind, ratings),
+        in_lingula=lungs is not None and lungs.part_at(outline.center_lps_mm) is Part.LINGULA,
     )
+
+
+def _type_of(outline: Outline, hu: Volume, texture: float, models: Models) -> NoduleType:
+    """In a small nodule a core cannot be told from partial volume, so only a reader may see one."""
+    kind = models.ensemble.types.type_of(texture, has_plain_core=has_plain_core(outline, hu))
+    if kind is NoduleType.PART_SOLID and measure(outline, hu).reported_mean_mm < MIN_PART_SOLID_MM:
+        return NoduleType.SOLID if has_dense_part(outline, hu) else NoduleType.NON_SOLID
+    return kind
 
 
 def heat_map(outline: Outline, hu: Volume, models: Models) -> Volume:

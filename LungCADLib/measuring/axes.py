@@ -133,7 +133,7 @@ def _axes_in_plane(edge_lps_mm: Array) -> tuple[Axis, Axis]:
     weights = _near_ties(widths_mm, margin_mm=0.4, share=0.05)
     shorts = {turn: _chord_across(edge_lps_mm, turn) for turn in np.flatnonzero(weights).tolist()}
     short_mm = np.average([one.length_mm for one in shorts.values()], weights=weights[weights > 0])
-    best = widths_mm.argmax()
+    best = int(widths_mm.argmax())
     middle = edge_lps_mm[[along_mm[:, best].argmin(), along_mm[:, best].argmax()]].mean(axis=0)
     half = ALONG[:, best] * widths_mm[best] / 2
     return Axis(as_point(middle - half), as_point(middle + half)), shorts[best].with_length(

@@ -71,7 +71,7 @@ def measure(outline: Outline, hu: Volume) -> Measurement:
 
 def solid_core(outline: Outline, hu: Volume) -> Measurement:
     """The largest solid part of a part-solid nodule; failing one, its densest part."""
-    inside, smooth = outline.mask.values, _smoothed(outline, hu)
+    inside, smooth = outline.mask.values, smoothed_hu(outline, hu)
     solid = inside & (smooth >= min(SOLID_FROM_HU, np.percentile(smooth[inside], 90)))
     labels, _ = ndimage.label(solid)
     core = Outline.trimmed(FULL * (labels == np.bincount(labels[solid]).argmax()), outline.grid)
@@ -81,8 +81,13 @@ def solid_core(outline: Outline, hu: Volume) -> Measurement:
 
 def has_plain_core(outline: Outline, hu: Volume) -> bool:
     """Whether some part is too dense and too thick to be ground glass or a vessel's flank."""
-    is_dense = outline.mask.values & (_smoothed(outline, hu) >= PLAIN_CORE_FROM_HU)
+    is_dense = outline.mask.values & (smoothed_hu(outline, hu) >= PLAIN_CORE_FROM_HU)
     return bool(np.count_nonzero(is_dense) * outline.grid.voxel_volume_mm3 >= MIN_PLAIN_CORE_MM3)
+
+
+def has_dense_part(outline: Outline, hu: Volume) -> bool:
+    """For a nodule too small to smooth: whether any voxel of it is solid."""
+    return bool(hu.placed_on(outline.grid)[outline.mask.values].max() >= SOLID_FROM_HU)
 
 
 def shell_hu(outline: Outline, hu: Volume, from_mm: float, to_mm: float) -> Array:
@@ -92,7 +97,7 @@ def shell_hu(outline: Outline, hu: Volume, from_mm: float, to_mm: float) -> Arra
     return hu.resampled(grid).values[(distance_mm > from_mm) & (distance_mm <= to_mm)]
 
 
-def _smoothed(outline: Outline, hu: Volume) -> Array:
+def smoothed_hu(outline: Outline, hu: Volume) -> Array:
     """On the outline's grid. Smoothing keeps noise and thin vessels from passing for solid tissue."""
     around = hu.resampled(outline.grid.padded(2)).values
     return ndimage.gaussian_filter(around, 0.6 / outline.grid.spacing_mm)[2:-2, 2:-2, 2:-2]

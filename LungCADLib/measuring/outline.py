@@ -45,7 +45,7 @@ class Outline(Volume):
         grid = scan_grid.cropped(scan_grid.region_around(field.grid))
         factors = np.ceil(grid.spacing_mm / sampling_mm(field.grid)).astype(int)
         inside = field.resampled(grid.subdivided(factors), outside=-1).values > 0
-        blocks = inside.reshape(np.column_stack([grid.shape, factors]).ravel())
+        blocks = inside.reshape(np.column_stack([grid.shape, factors]).ravel().tolist())
         return cls.trimmed(np.rint(FULL * blocks.mean(axis=(1, 3, 5))), grid)
 
     @classmethod

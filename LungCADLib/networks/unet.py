@@ -1,9 +1,12 @@
-"""The 3D U-Net behind both the detector and the outliner."""
+"""The 3D U-Net behind the detector, the outliner and the mass network."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from LungCADLib.scans.geometry import Array
 
 # Three halvings: every side of an input must be a multiple of this.
 SIDE_MULTIPLE = 8
@@ -15,6 +18,11 @@ BOX_CHANNELS = 7  # centre logit, offset to the centre (3), log size (3)
 def normalise_hu(hu: Tensor) -> Tensor:
     """Map Hounsfield units, clipped to [-1024, 600], to about [-1.3, 2]."""
     return (hu.clamp(-1024, 600) + 400) / 500
+
+
+def padded_to_multiple(hu: Array, multiple: int) -> Array:
+    """With its far edges carried on until a U-Net can halve every side."""
+    return np.pad(hu, [(0, -side % multiple) for side in hu.shape], mode="edge")
 
 
 class ConvBlock(nn.Sequential):
@@ -51,7 +59,7 @@ class Encoder(nn.Module):
 
     def forward(self, hu: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Encode `hu` of shape (batch, k, j, i)."""
-        fine = self.fine(_fold(normalise_hu(hu)))
+        fine = self.fine(folded(normalise_hu(hu)))
         middle = self.middle(fine)
         return fine, middle, self.coarse(middle)
 
@@ -73,11 +81,11 @@ class UNet(nn.Module):
     def features(self, hu: Tensor) -> Tensor:
         """The decoder's last feature map, one cell for each 2 x 2 x 2 voxels."""
         fine, middle, coarse = self.encoder(hu)
-        middle = self.decode_middle(middle + _double(self.narrow_coarse(coarse)))
-        return self.decode_fine(fine + _double(self.narrow_middle(middle)))
+        middle = self.decode_middle(middle + doubled(self.narrow_coarse(coarse)))
+        return self.decode_fine(fine + doubled(self.narrow_middle(middle)))
 
     def mask_logits(self, features: Tensor) -> Tensor:
-        return _unfold(self.mask_head(features)).float()
+        return unfolded(self.mask_head(features)).float()
 
     def forward(self, hu: Tensor) -> Tensor:
         return self.mask_logits(self.features(hu))
@@ -114,17 +122,17 @@ def _start_as_background(head: nn.Conv3d, channels: slice, *, logit: float) -> N
         head.bias[channels] = logit
 
 
-def _double(features: Tensor) -> Tensor:
+def doubled(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="nearest")
 
 
-def _fold(voxels: Tensor) -> Tensor:
+def folded(voxels: Tensor) -> Tensor:
     batch, k, j, i = voxels.shape
     blocks = voxels.reshape(batch, k // 2, 2, j // 2, 2, i // 2, 2).permute(0, 1, 3, 5, 2, 4, 6)
     return blocks.reshape(batch, k // 2, j // 2, i // 2, 8).permute(0, 4, 1, 2, 3)
 
 
-def _unfold(cells: Tensor) -> Tensor:
+def unfolded(cells: Tensor) -> Tensor:
     batch, _, k, j, i = cells.shape
     blocks = cells.reshape(batch, 2, 2, 2, k, j, i).permute(0, 4, 1, 5, 2, 6, 3)
     return blocks.reshape(batch, 2 * k, 2 * j, 2 * i)

@@ -1,4 +1,4 @@
-"""Networks that see a whole scan. Neither is shipped: they run only from a site's model folder."""
+"""The network that scores a whole scan. It is not shipped: it runs only from a site's model folder."""
 
 import torch
 from torch import Tensor, nn
@@ -28,19 +28,6 @@ class ScanAttention(nn.Module):
 
     def forward(self, hu: Tensor) -> Tensor:
         return self.attend(hu)[0]
-
-
-class LungSegmenter(nn.Module):
-    """The ensemble paper's SegResNet: HU (batch, k, j, i) to lung logits of the same shape."""
-
-    def __init__(self, widths: list[int]) -> None:
-        from monai.networks.nets import SegResNet  # slow to import, and seldom needed
-
-        super().__init__()
-        self.network = SegResNet(3, widths[0], in_channels=1, out_channels=1, norm="instance")
-
-    def forward(self, hu: Tensor) -> Tensor:
-        return self.network(((hu.clamp(-1024, 150) + 1024) / 1174)[:, None])[:, 0].float()
 
 
 class _Residual(nn.Module):

@@ -72,7 +72,7 @@ class Report:
             ]
         )
         technique = [
-            "CT with contrast" if study.contrast else "CT",
+            "CT with contrast" if self.findings.has_contrast else "CT",
             study.series_number is not None and f"series {study.series_number}",
             f"{source.slice_mm:g} mm slices",
             study.kernel and f"kernel {study.kernel}",
@@ -111,16 +111,19 @@ class Report:
         return f"{worst}{advice.leading} {advice.exam[advice.leading]}"
 
     def impression(self) -> list[str]:
-        """The category, then whatever is new, growing or a mass. Research indices stay out."""
+        """The category, then whatever is new or growing, and by rank the first finding, the one that
+        decides the category and every mass. Research indices stay out."""
         nodules = self.findings.nodules
         changed = [
             nodule for nodule in nodules if growth_wording.is_new_or_growing(self.timeline, nodule)
         ]
+        deciding = max(nodules, key=self._urgency, default=None)
         notable = changed + [
-            nodule for nodule in nodules if nodule.is_mass and nodule not in changed
+            one
+            for one in nodules
+            if one not in changed
+            and (one in (nodules[0], deciding) or wording.counts_as(self.findings, one) == "mass")
         ]
-        if nodules and (deciding := max(nodules, key=self._urgency)) not in notable:
-            notable.append(deciding)
         lines = [
             self.category_line(),
             *map(self._in_brief, notable),
@@ -159,7 +162,9 @@ class Report:
     def _in_brief(self, nodule: Nodule) -> str:
         course = growth_wording.course_text(self.timeline, nodule)
         size = f"{nodule.type or wording.PENDING}, {nodule.whole.reported_mean_mm} mm"
-        return f"{self.title(nodule)}: {_listed([course, size, wording.place_text(self.findings, nodule)])}."
+        place = wording.place_text(self.findings, nodule)
+        looks = wording.suggestions_text(self.findings, nodule)
+        return f"{self.title(nodule)}: {_listed([course, size, place])}{looks and f'; {looks}'}."
 
 
 def readable_name(dicom_name: str) -> str:

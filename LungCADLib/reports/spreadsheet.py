@@ -112,6 +112,8 @@ def _measured(findings: Findings, nodule: Nodule, time_point: str) -> Row:
         "review": nodule.review,
         "origin": nodule.origin,
         "note": nodule.reader.note,
+        "rank": findings.ranks.get(nodule.id),
+        "suggestions": "; ".join(findings.suggestions(nodule)),
     }
 
 

@@ -26,11 +26,12 @@ def _derived(findings: Findings) -> dict[str, Any]:
         "status": findings.status,
         "warnings": timeline.warnings,
         "date": findings.source.acquisition.date,
+        "contrast": findings.has_contrast,
         "scan_score": findings.scan_score if findings.status is Status.COMPLETE else None,
         "exam": advice.exam,
         "nodules": [
             _summary(findings, nodule) | _history(timeline, nodule) | _advice(advice, nodule)
-            for nodule in findings.nodules
+            for nodule in sorted(findings.nodules, key=lambda one: -(findings.malignancy(one) or 0))
         ],
         "unpaired_prior_nodules": [
             {"prior_id": nodule.id, "follow_up": course}
@@ -68,6 +69,7 @@ def _summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
     whole, core, lobe = nodule.whole, nodule.solid_core, nodule.lobe
     return {
         "id": nodule.id,
+        "rank": findings.ranks[nodule.id],
         "center_lps_mm": _rounded(nodule.center_lps_mm),
         **_sizes(whole),
         "detection_score": nodule.detection_score,
@@ -82,6 +84,8 @@ def _summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
         "may_hold_calcium": whole.may_hold_calcium,
         "side": lobe.side if lobe else None,
         "lobe": lobe,
+        "in_lingula": nodule.in_lingula,
+        "suggestions": findings.suggestions(nodule),
         "image_number": findings.source.image_number_at(nodule.center_lps_mm),
         "review": nodule.review,
         "origin": nodule.origin,

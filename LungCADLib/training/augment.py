@@ -27,7 +27,9 @@ def random_axes(rng: np.random.Generator) -> Array:
     return rotation.as_matrix() @ random_flips(rng) * np.exp(rng.normal(0, 0.06, 3))
 
 
-def reacquire(hu: Array, spacing_mm: float, rng: np.random.Generator) -> Array:
+def reacquire(
+    hu: Array, spacing_mm: float, rng: np.random.Generator, *, max_noise_hu: float = 90
+) -> Array:
     """Make a patch look as if another scanner and protocol had made it."""
     in_plane = np.array([0, 1, 1]) / spacing_mm
     kernel = rng.random()
@@ -38,11 +40,18 @@ def reacquire(hu: Array, spacing_mm: float, rng: np.random.Generator) -> Array:
     if rng.random() < 0.55:
         noise = rng.standard_normal(hu.shape, np.float32)
         noise = ndimage.gaussian_filter(noise, rng.uniform(0, 0.7) * in_plane)
-        hu = hu + noise * (log_uniform(rng, 8, 90) / noise.std())
+        hu = hu + noise * (log_uniform(rng, 8, max_noise_hu) / noise.std())
     thickness_mm = rng.uniform(1.5, 3.2) if rng.random() < 0.9 else rng.uniform(3.2, 5)
     if rng.random() < 0.3 and thickness_mm > spacing_mm:
         hu = np.tensordot(_thick_slices(len(hu), thickness_mm / spacing_mm, rng), hu, axes=1)
     return (hu * rng.normal(1, 0.025) + rng.normal(0, 15)).astype(np.float32)
+
+
+def in_another_phase(hu: Array, rng: np.random.Generator) -> Array:
+    """At times with more or less contrast in the blood, and so with denser or thinner bone."""
+    if rng.random() < 0.6:
+        return hu
+    return np.where(hu > 70, 70 + (hu - 70) * log_uniform(rng, 0.3, 1.6), hu)
 
 
 def _thick_slices(count: int, thickness: float, rng: np.random.Generator) -> Array:

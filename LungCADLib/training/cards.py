@@ -3,7 +3,7 @@
 from LungCADLib.models import Card
 
 PURPOSES = {
-    "detector": "Finds nodules at 1 mm and masses at 3 mm: an anchor-free Retina U-Net.",
+    "detector": "Finds nodules at 1 mm: an anchor-free Retina U-Net.",
     "verifier": "Gives a second opinion on each candidate, from a zoomed patch: a 3D CNN.",
     "outliner": "Outlines the lesion in the middle of a patch that is zoomed to its size: a 3D U-Net.",
     "rater": "Predicts radiologists' ratings of malignancy, texture and spiculation: a 3D CNN.",
@@ -13,11 +13,12 @@ PURPOSES = {
     "boosted": "Scores malignancy from radiomic and curvature features: XGBoost.",
     "ensemble": "Stacks the malignancy families, calibrates the result and sets the risk bands.",
     "full-ct": "Scores a whole scan, attending to its lesions, and adjusts its nodules' scores.",
-    "lungs": "Segments the lungs: a SegResNet.",
+    "chest": "Segments lungs, lobes, airways and the aorta at 3 mm, and tells the pose: a 3D U-Net.",
+    "masses": "Finds and outlines lesions of 10 mm and more at 2 mm, with wide context: a 3D U-Net.",
 }
 LIMITS = {
     "detector": [
-        "Its masses are enlarged nodules, and it knows only the scanners of its whole scans well.",
+        "It knows only the scanners of its whole scans well.",
         "It was not trained to find airway, hilar, mediastinal or pleural disease.",
         "The threshold was chosen on the validation scans, so their figures flatter it.",
     ],
@@ -39,11 +40,34 @@ LIMITS = {
     "full-ct": [
         "Its weight against the nodules' scores was fitted on scans that the nodule models trained on."
     ],
-    "lungs": ["Its targets are model-labelled, by the threshold method, whose faults it inherits."],
+    "chest": [
+        "Its targets are model-labelled, and no radiologist has checked them.",
+        "Nearly all of the opaque lung that it saw was simulated. It saw no pneumonectomy, "
+        "pneumothorax, child or prone patient.",
+        "It cannot see a fissure at 3 mm, so near one the lobe may be wrong. The lingula's border "
+        "is the horizontal fissure's mirror image.",
+    ],
+    "masses": [
+        "Most of its hilar and cavitating tumours were simulated from peripheral ones.",
+        "It misses most real ones of the hilum and the mediastinum.",
+        "Its thresholds were chosen on the validation data, so their figures flatter it.",
+        "It saw next to no pneumonia or collapse, and may take either for a tumour.",
+        "It was not trained to find lymph nodes, or mediastinal, airway or pleural tumours.",
+    ],
 }
+# What the networks that see the chest learn from, besides the data set's own scans and nodules.
+CHEST_SOURCES = (
+    "Scans of QIN LUNG CT (Goldgof et al., 2015; CC BY 3.0), RIDER Lung CT (Zhao et al., 2015; CC BY "
+    "4.0), CPTAC-LSCC and TCGA-THCA (CC BY 3.0, unverified), from The Cancer Imaging Archive; their "
+    "anatomy and that of LIDC-IDRI's is model-labelled. Cancers of NSCLC Radiogenomics (Bakr et al., "
+    "2018; CC BY 3.0, unverified) with that collection's outlines, as cropped for a public challenge "
+    "by Owkin whose own terms could not be read."
+)
 
 
 def describe(name: str, source: str, counts: dict[str, int]) -> Card:
+    if name in ("chest", "masses"):
+        source = f"{source} {CHEST_SOURCES}"
     return {
         "purpose": PURPOSES[name],
         "licence": "Apache-2.0, subject to the terms of the data",

@@ -6,13 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungCADLib.detection.boxes import Candidate
-from LungCADLib.detection.candidates import ALL_FLIPS, COARSE_FACTOR, detect
+from LungCADLib.detection.candidates import ALL_FLIPS, detect
 from LungCADLib.networks.runtime import Predictor
 from LungCADLib.scans.geometry import Array, Grid, Volume, region_at
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.training.augment import log_uniform, random_axes, random_flips, reacquire
 from LungCADLib.training.data import CUBE_VOXELS, Cube
-from LungCADLib.training.lesions import MASS_RANGE_MM, Background, mass_donors, transplant
+from LungCADLib.training.lesions import (
+    COARSE_FACTOR,
+    MASS_RANGE_MM,
+    Background,
+    mass_donors,
+    transplant,
+)
 
 CUBES_MINED_PER_ROUND = 80
 MAX_SITES_PER_SOURCE = 150

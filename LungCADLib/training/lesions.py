@@ -7,12 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from LungCADLib.anatomy import Lungs
-from LungCADLib.detection.candidates import COARSE_FACTOR, search_volume
-from LungCADLib.detection.lungs import AERATED_BELOW_HU, segment_lungs
+from LungCADLib.detection.candidates import search_volume
+from LungCADLib.detection.lungs import segment_lungs
 from LungCADLib.scans.geometry import Array, Grid, Volume
 from LungCADLib.training.augment import log_uniform, random_axes
 from LungCADLib.training.data import Cube, LabelledScan
 
+AERATED_BELOW_HU = -350
+COARSE_FACTOR = 3  # the detector also sees scans shrunk by this, where a mass is like a nodule
 MASS_RANGE_MM = (18.0, 100.0)
 MIN_MASS_DONOR_MM = 11.0
 

@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +14,13 @@ from LungCADLib.networks.rater import OUTPUTS
 from LungCADLib.scans.dicom import assemble_scan
 from LungCADLib.scans.dicom_files import files_at, read_frames, tolerating_bad_values
 from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume
+from LungCADLib.scans.scan import Scan, to_stored_hu
+from LungCADLib.training.chests import Chest, chest_labels
 from LungCADLib.training.data import Cube, LabelledScan, Split, is_test_patient
+from LungCADLib.training.tumours import Tumour
 
 CUBES_FOLDER = "nodule-cubes"
+CANCERS_FOLDER = "tumour-cubes"
 DIAGNOSES = {"1": False, "2": True, "3": True}  # benign, primary lung cancer, metastatic
 
 
@@ -49,13 +53,28 @@ class Lidc:
         }
         nodules = _marks(tables / "luna16-annotations.csv")
         excluded = _marks(tables / "luna16-annotations-excluded.csv")
+        for uid, scan in self.series(patients):
+            yield LabelledScan(patients[uid], scan, _table(nodules[uid]), _table(excluded[uid]))
+
+    def series(self, uids: Container[str]) -> Iterator[tuple[str, Scan]]:
+        """Those of `scans` with these UIDs. No other's pixels are read."""
         for path in sorted((self.folder / "scans").iterdir()):
             with tolerating_bad_values(), files_at(path) as files:
                 first = next(filter(None, (read_frames([file]) for file in files)), None)
-                if not first or (uid := first[0].header.SeriesInstanceUID) not in patients:
+                if not first or (uid := first[0].header.SeriesInstanceUID) not in uids:
                     continue
                 scan = assemble_scan(read_frames(files), str(path))
-            yield LabelledScan(patients[uid], scan, _table(nodules[uid]), _table(excluded[uid]))
+            yield uid, scan
+
+    def chests(self) -> list[Chest]:
+        labels = chest_labels()
+        return [Chest.of(scan.hu, labels[uid]) for uid, scan in self.series(labels)]
+
+    def cancers(self, use: str) -> list[Tumour]:
+        """The proven cancers whose `use` is "train", "val" or "measure only", if the folder has any."""
+        folder = self.folder / CANCERS_FOLDER
+        rows = _rows(self.folder / "tables" / "tumour-cubes.csv") if folder.is_dir() else []
+        return [_cancer(row["id"], folder / row["file"]) for row in rows if row["use"] == use]
 
     def scan_outcomes(self, split: Split) -> list[bool | None]:
         return []
@@ -89,6 +108,12 @@ def _cube(row: dict[str, str], shard: dict[str, Array], others: list[list[float]
         patient_has_cancer=DIAGNOSES.get(row["tcia_diagnosis"].removesuffix(".0")),
         flagged=bool(row["flags"]),
     )
+
+
+def _cancer(name: str, path: Path) -> Tumour:
+    with np.load(path) as arrays:
+        hu, mask = to_stored_hu(arrays["scan"].T), np.ascontiguousarray(arrays["mask"].T > 0)
+    return Tumour(name, Volume(hu, Grid(hu.shape, AXIAL_AXES, np.zeros(3))), mask)
 
 
 def _center(row: dict[str, str]) -> list[float]:

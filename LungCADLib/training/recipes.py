@@ -8,7 +8,8 @@ from LungCADLib.recipe import Recipe
 @dataclass(frozen=True)
 class Recipes:
     """Attributes:
-    models: By name. The rater and the verifier start from the outliner's encoder, so have its widths.
+    models: By name. The rater and the verifier start from the outliner's encoder, so have its widths;
+        likewise the mass network from the detector.
     folds: Each member of a malignancy family leaves out one, for out-of-fold predictions.
     min_gain: By what share a family must lower the out-of-fold loss to join the ensemble.
     min_scans_per_outcome: With fewer, the full-CT model is not trained.
@@ -26,6 +27,8 @@ RECIPES = {
             "detector": Recipe([32, 64, 96], 14000),
             "outliner": Recipe([32, 48, 64], 7000),
             "verifier": Recipe([32, 48, 64], 4000, 2e-3, batch=32),
+            "chest": Recipe([32, 48, 64, 96], 6000, batch=2, patch_voxels=64, spacing_mm=3.0),
+            "masses": Recipe([32, 64, 96], 15000, 2e-3, batch=6, patch_voxels=48, spacing_mm=2.0),
             "rater": Recipe([32, 48, 64], 1000, 1e-3, members=4),
             "densenet": Recipe([16, 8], 400, members=4, batch=16, spacing_mm=1.0),
             "slices": Recipe([16, 16, 32], 500, members=4, batch=16, spacing_mm=1.0),
@@ -93,7 +96,10 @@ RECIPES = {
                 spacing_mm=1.4,
                 muon=False,
             ),
-            "lungs": Recipe([13], 4500, 1e-4, 0, batch=2, patch_voxels=128, muon=False),
+            "chest": Recipe([64, 96, 128, 192], 50_000, batch=4, patch_voxels=80, spacing_mm=3.0),
+            "masses": Recipe(
+                [64, 128, 256], 50_000, 2e-3, members=3, batch=16, patch_voxels=64, spacing_mm=2.0
+            ),
         },
         folds=5,
         min_gain=0.0,

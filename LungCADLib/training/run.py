@@ -12,16 +12,31 @@ from LungCADLib.models import ENSEMBLE, Card, Models, load_model, read_card, sav
 from LungCADLib.networks.runtime import Predictor, best_device
 from LungCADLib.pipeline import analyze_scan
 from LungCADLib.training import figures, validation, whole_scan
+from LungCADLib.training.anatomy import train_anatomy
 from LungCADLib.training.data import Cube
 from LungCADLib.training.detector import train_detector
 from LungCADLib.training.ensembling import fit_ensemble
 from LungCADLib.training.families import Families
 from LungCADLib.training.folds import own_fold, patient_folds
+from LungCADLib.training.lesions import mass_donors
+from LungCADLib.training.masses import train_masses
 from LungCADLib.training.outliner import train_outliner
+from LungCADLib.training.tumours import Tumour
 from LungCADLib.training.verifier import train_verifier
-from LungCADLib.training.workshop import MAX_BACKGROUNDS, Workshop, counts_of, required
+from LungCADLib.training.workshop import Workshop, counts_of, required
 
-STAGES = ("outliner", *TITLES, ENSEMBLE, "detector", "verifier", "lungs", "full-ct", "validation")
+STAGES = (
+    "outliner",
+    *TITLES,
+    ENSEMBLE,
+    "detector",
+    "verifier",
+    "chest",
+    "masses",
+    "full-ct",
+    "validation",
+)
+FORMER_STAGE_NAMES = {"lungs": "chest"}
 # Half of what a reader will bear, since a few scans give only a rough rate.
 TARGET_FALSE_PER_SCAN = 1.0
 UNVALIDATED_MIN_SCORE = 0.5
@@ -37,7 +52,8 @@ def run_stages(shop: Workshop, stages: Collection[str]) -> None:
         ENSEMBLE: partial(fit_ensemble, shop, families),
         "detector": partial(_detector, shop),
         "verifier": partial(_verifier, shop),
-        "lungs": partial(_lungs, shop),
+        "chest": partial(_chest, shop),
+        "masses": partial(_masses, shop),
         "full-ct": partial(_full_ct, shop),
         "validation": partial(_validate, shop),
     }
@@ -104,17 +120,22 @@ def _train_on_scans(
     shop.save(name, [network for network, _ in started], counts, settings)
 
 
-def _lungs(shop: Workshop) -> None:
-    """Its targets are model-labelled: the masks of the threshold method."""
-    scans = zip(shop.data.scans("train"), range(MAX_BACKGROUNDS), strict=False)
-    recipe = shop.recipe("lungs")
-    examples = [
-        whole_scan.Example.for_lungs(one.scan.hu, segment_lungs(one.scan.hu), recipe)
-        for one, _ in scans
-    ]
-    network, rest = shop.start("lungs", 0)
-    whole_scan.train_lungs(network, required(examples, "training scans"), *rest)
-    shop.save("lungs", [network], {"whole_scans": len(examples)})
+def _chest(shop: Workshop) -> None:
+    if shop.cancers and shop.chests:
+        started = [shop.start("chest", member) for member in range(shop.recipe("chest").members)]
+        for network, rest in started:
+            train_anatomy(network, shop.chests, shop.cancers, *rest)
+        shop.save("chest", [network for network, _ in started], shop.chest_counts)
+
+
+def _masses(shop: Workshop) -> None:
+    if shop.cancers and shop.chests:
+        donors = [Tumour(cube.id, cube.hu, cube.consensus) for cube in mass_donors(shop.cubes)]
+        started = [shop.start("masses", member) for member in range(shop.recipe("masses").members)]
+        for network, rest in started:
+            train_masses(network, shop.chests, shop.cancers, donors, *rest)
+        counts = shop.chest_counts | {"nodules": len(donors)}
+        shop.save("masses", [network for network, _ in started], counts)
 
 
 def _full_ct(shop: Workshop) -> None:
@@ -124,7 +145,7 @@ def _full_ct(shop: Workshop) -> None:
     recipe, models = shop.recipe("full-ct"), Models.load(shop.output)
     examples, patients, highest = [], [], []
     for one in (one for one in shop.data.scans("train") if one.has_cancer is not None):
-        lungs = segment_lungs(one.scan.hu)
+        lungs = segment_lungs(one.scan.hu, models.chest)
         examples.append(
             whole_scan.Example.for_full_ct(
                 one.scan.hu, lungs, one.cancers, bool(one.has_cancer), recipe

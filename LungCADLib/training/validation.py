@@ -63,7 +63,8 @@ def detect_all(models: Models, cubes: list[Cube], scans: Iterable[LabelledScan])
         cube_scores.append(match_scan(truth, found).lesion_scores[0])
     matches = []
     for labelled in scans:
-        findings = analyze_scan(labelled.scan, segment_lungs(labelled.scan.hu), models, min_score=0)
+        lungs = segment_lungs(labelled.scan.hu, models.chest)
+        findings = analyze_scan(labelled.scan, lungs, models, min_score=0)
         truth, excluded = Marks.of_spheres(labelled.nodules), Marks.of_spheres(labelled.excluded)
         matches.append(match_scan(truth, marks_of(findings.nodules), excluded))
     return Detections(cubes, np.array(cube_scores), matches)

@@ -1,4 +1,4 @@
-"""Train the networks that see a whole scan: the full-CT model and the lung segmenter."""
+"""Train the full-CT model, which scores a whole scan."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from monai.losses import DiceLoss, FocalLoss
+from monai.losses import FocalLoss
 from torch import Tensor, nn
 from torch.nn import functional
 
 from LungCADLib.anatomy import Lungs
-from LungCADLib.detection.lungs import whole_scan_grid
 from LungCADLib.findings import ScanEvidence
 from LungCADLib.malignancy.calibration import Logistic
 from LungCADLib.malignancy.stacking import Stack
@@ -30,7 +29,7 @@ MAX_SHIFT_SHARE = 0.06
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A scan as a network sees it; `target` marks its cancers, or its lungs."""
+    """A scan as a network sees it; `target` marks its cancers."""
 
     hu: Array
     target: Array
@@ -46,14 +45,6 @@ class Example:
         for cancer in cancers:
             target[grid.nearest_index(cancer[:3])] = True
         return cls(hu.resampled(grid, outside=AIR_HU).values.astype(np.int16), target, has_cancer)
-
-    @classmethod
-    def for_lungs(cls, hu: Volume, lungs: Lungs, recipe: Recipe) -> "Example":
-        grid = whole_scan_grid(hu.grid, recipe.patch_voxels)
-        return cls(
-            hu.resampled(grid).values.astype(np.int16),
-            lungs.mask.resampled(grid, outside=0).values >= 0.5,
-        )
 
 
 def train_full_ct(
@@ -71,7 +62,7 @@ def train_full_ct(
     def step_loss(step: int, rng: np.random.Generator) -> Tensor:
         torch.manual_seed(int(rng.integers(2**31)))
         drawn = rng.choice(len(examples), recipe.batch, p=chances)
-        hu, cancers = _augmented([examples[index] for index in drawn], rng)
+        hu, cancers = _augmented([examples[int(index)] for index in drawn], rng)
         with mixed_precision(best_device()):
             logits, log_attention = network.attend(hu)
         cells = functional.adaptive_max_pool3d(cancers, list(log_attention.shape[1:]))
@@ -79,24 +70,6 @@ def train_full_ct(
         return (
             FocalLoss(gamma=2.0)(logits[:, None], as_batch(outcomes[drawn, None])) + 0.1 * misplaced
         )
-
-    fit(network, step_loss, recipe, checkpoint, on_step)
-
-
-def train_lungs(
-    network: nn.Module,
-    examples: Sequence[Example],
-    recipe: Recipe,
-    checkpoint: Path,
-    on_step: OnStep,
-) -> None:
-    def step_loss(step: int, rng: np.random.Generator) -> Tensor:
-        hu, lungs = _augmented(
-            [examples[index] for index in rng.choice(len(examples), recipe.batch)], rng
-        )
-        with mixed_precision(best_device()):
-            logits = network(hu)
-        return DiceLoss(sigmoid=True)(logits[:, None], lungs[:, None])
 
     fit(network, step_loss, recipe, checkpoint, on_step)
 

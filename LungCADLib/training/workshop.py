@@ -13,10 +13,13 @@ from LungCADLib.models import NETWORKS, Card, load_members, read_card, save_mode
 from LungCADLib.progress import OnProgress
 from LungCADLib.recipe import Recipe
 from LungCADLib.training.cards import describe
+from LungCADLib.training.chests import Chest
 from LungCADLib.training.data import Cube, DataSet
 from LungCADLib.training.lesions import Background
+from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.loop import OnStep
 from LungCADLib.training.recipes import Recipes
+from LungCADLib.training.tumours import Tumour
 
 MAX_BACKGROUNDS = 200  # about 45 MB each
 FINE_TUNING_SHARE = 0.2  # of the recipe's steps and learning rate
@@ -45,6 +48,19 @@ class Workshop:
             Background.of(one) for one, _ in zip(scans, range(MAX_BACKGROUNDS), strict=False)
         ]
         return required(prepared, "fully marked training scans")
+
+    @cached_property
+    def chests(self) -> list[Chest]:
+        """Only the public scans have these labels. Without them the shipped networks stand in."""
+        return self.data.chests() if isinstance(self.data, Lidc) else []
+
+    @cached_property
+    def cancers(self) -> list[Tumour]:
+        return self.data.cancers("train") if isinstance(self.data, Lidc) else []
+
+    @property
+    def chest_counts(self) -> dict[str, int]:
+        return {"whole_scans": len(self.chests), "proven_cancers": len(self.cancers)}
 
     def holds(self, name: str) -> bool:
         return (self.output / f"{name}.json").exists()
@@ -76,6 +92,9 @@ class Workshop:
             network.get_submodule("encoder").load_state_dict(
                 load_members(self.output, "outliner")[0].encoder.state_dict()
             )
+        elif name == "masses":  # all but the head for boxes
+            detector = load_members(self.output, "detector")[0]
+            network.load_state_dict(detector.state_dict(), strict=False)
 
         def on_step(step: int, loss: float) -> None:
             self.on_progress(

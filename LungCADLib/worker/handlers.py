@@ -43,11 +43,14 @@ class _Once(Generic[T]):
 
 class _Loaded:
     def __init__(self, models: Callable[[], Models], stem: str) -> None:
+        self._models = models
         self.scan = scan = _Once(lambda: _read_shared(stem))
-        self.lungs = _Once(lambda: lungs_if_any(scan().hu, models().lungs))
+        self.lungs = _Once(lambda: lungs_if_any(scan().hu, models().chest))
 
     def required_lungs(self) -> Lungs:
-        return self.lungs() or segment_lungs(self.scan().hu)  # without lungs, this says so
+        return self.lungs() or segment_lungs(
+            self.scan().hu, self._models().chest
+        )  # it says why not
 
 
 class Handlers:

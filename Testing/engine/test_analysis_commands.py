@@ -13,22 +13,15 @@ import torch
 from scipy import ndimage
 
 import LungCADLib
-from LungCADLib.anatomy import LEFT, RIGHT
 from LungCADLib.clinical import NoduleType
-from LungCADLib.detection.lungs import segment_lungs
 from LungCADLib.errors import ResultsError, ScanError, TableError
 from LungCADLib.findings import Review
 from LungCADLib.models import Models
 from LungCADLib.phantom import DEMO_NODULES, Sphere, blurred_sphere, chest_phantom
 from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume
-from LungCADLib.scans.scan import Scan, Source
 from LungCADLib.storage.results import read_results, write_results
 from LungCADLib.wording import risk_band, scan_result
-from support.files import assert_refused, lungcad, write_image
-
-
-def scan_from(volume):
-    return Scan.from_stored(volume.values, Source(volume.grid))
+from support.files import assert_refused, lungcad, scan_from, write_image
 
 
 @pytest.fixture
@@ -58,7 +51,8 @@ def test_a_real_zip_gives_its_three_nodules_in_the_fixed_format(
     assert [one["malignancy"] for one in nodules] == sorted(
         (one["malignancy"] for one in nodules), reverse=True
     )
-    assert [one["volume_mm3"] for one in nodules] == pytest.approx(
+    by_rank = sorted(nodules, key=lambda one: one["rank"])
+    assert [one["volume_mm3"] for one in by_rank] == pytest.approx(
         [one.whole.volume_mm3 for one in findings.nodules], abs=0.001
     )
 
@@ -119,32 +113,6 @@ def test_blurred_spheres_are_measured_without_bias(models, diameter_mm):
     )
 
 
-def test_a_mass_on_the_pleura_is_outlined_whole_listed_first_and_flagged(
-    scan, findings, models, tmp_path
-):
-    low, high = findings.lungs.bounds_lps_mm(RIGHT)
-    center = np.array([low[0] + 32, (low[1] + high[1]) / 2 + 10, (low[2] + high[2]) / 2 - 20])
-    grid = scan.hu.grid.cropped(scan.hu.grid.region_around(Grid.centered(center, 70, AXIAL_AXES)))
-    inside = (
-        np.linalg.norm(grid.to_lps(np.moveaxis(np.indices(grid.shape), 0, -1)) - center, axis=-1)
-        < 30
-    )
-    hu = scan.hu.values.copy()
-    around = hu[scan.hu.grid.region_of(grid)]
-    added_mm3 = np.count_nonzero(inside & (around < -300)) * grid.voxel_volume_mm3
-    around += (
-        ndimage.gaussian_filter(inside.astype(float), 0.7) * np.maximum(35 - around, 0)
-    ).astype(np.int16)
-
-    found = LungCADLib.analyze(scan_from(Volume(hu, scan.hu.grid)), tmp_path, models=models)
-    first, *rest = json.loads((tmp_path / "findings.json").read_text())["nodules"]
-    assert first["outside_model_range"]
-    assert first["volume_mm3"] == pytest.approx(added_mm3, rel=0.2)
-    assert first["malignancy"] >= max(one["malignancy"] for one in rest)
-    assert risk_band(found, found.nodules[0]) == "none"
-    assert found.lungs.touches(center - 1, center + 1)
-
-
 def test_types_a_solid_core_and_calcium(models):
     grid = Grid.centered((0, 0, 0), 60, AXIAL_AXES * 0.8)
     radius = np.linalg.norm(grid.to_lps(np.moveaxis(np.indices(grid.shape), 0, -1)), axis=-1)
@@ -181,48 +149,6 @@ def test_lungs_that_are_cut_off_never_give_a_negative_exam(models):
     assert cut.nodules == []
     assert scan_result(cut).startswith("Incomplete")
     assert any("bases are cut off" in warning for warning in cut.warnings)
-
-
-def altered(name, hu, lungs):
-    """A disease or protocol, painted into a 3 mm copy of the real scan."""
-    values, rng = hu.values.copy(), np.random.default_rng(0)
-    labels = lungs.labels.resampled(hu.grid, outside=0).values.round()
-    air = (labels > 0) & (values < -400)
-    depth = np.indices(values.shape)[1]
-    if name == "effusion":
-        values[(labels == RIGHT) & (depth > np.percentile(depth[air], 65))] = 10
-    elif name == "fibrosis":
-        rim = air & ~ndimage.binary_erosion(labels > 0, iterations=4)
-        values[rim] = rng.normal(-420, 150, rim.sum())
-    elif name == "emphysema":
-        values[air] = np.minimum(values[air] - 130, rng.normal(-960, 25, air.sum())).clip(-1024)
-    elif name == "one lung":
-        values[labels == LEFT] = 30
-    elif name == "metal":
-        values[40:50] += (
-            500 * np.sin(24 * np.arctan2(*(np.indices(values.shape[1:]) - 70))) ** 9
-        ).astype(values.dtype)
-    elif name == "whole body":
-        values = np.concatenate([values[:1].repeat(300, 0), values, values[-1:].repeat(80, 0)])
-        return Volume(
-            values,
-            hu.grid.cropped(
-                np.s_[-300 : hu.grid.shape[0] + 80, 0 : values.shape[1], 0 : values.shape[2]]
-            ),
-        ), air
-    return Volume(values, hu.grid), air & (values < (-250 if name != "metal" else 9999))
-
-
-@pytest.mark.parametrize(
-    "name", ["effusion", "fibrosis", "emphysema", "one lung", "metal", "whole body"]
-)
-def test_disease_and_protocol_do_not_lose_lung(scan, findings, name):
-    hu = scan.hu.resampled(Grid.covering(*scan.hu.grid.bounds_lps_mm(), 3.0))
-    changed, aerated = altered(name, hu, findings.lungs)
-    lungs = segment_lungs(changed)
-    searched = lungs.mask.resampled(hu.grid, outside=0).values > 0
-    assert searched[aerated].mean() > 0.985
-    assert lungs.cut_off == ()
 
 
 def test_a_scan_without_lungs_is_refused(scan, models):

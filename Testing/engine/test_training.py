@@ -1,5 +1,6 @@
 """`lungcad train`, with tiny recipes: every model trains, resumes, loads and predicts."""
 
+import csv
 import json
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 import LungCADLib
-from LungCADLib.detection.lungs import segment_lungs
+from LungCADLib.anatomy import Part
 from LungCADLib.errors import LungCADError
 from LungCADLib.evaluation.auc import auc
 from LungCADLib.findings import Review
@@ -19,9 +20,10 @@ from LungCADLib.models import NETWORKS, SHIPPED, Models
 from LungCADLib.networks.whole_scan import ScanAttention
 from LungCADLib.phantom import Sphere, chest_phantom
 from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.scans.geometry import Volume, as_point
 from LungCADLib.storage.results import write_results
-from LungCADLib.training import whole_scan
+from LungCADLib.training import lidc, whole_scan
+from LungCADLib.training.chests import ChestLabels, chest_labels
 from LungCADLib.training.folds import member_rows, patient_folds
 from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.recipes import RECIPES, Recipes
@@ -42,7 +44,8 @@ TINY = Recipes(
         ),
         "boosted": Recipe([], 5, 0.3, members=2),
         "full-ct": Recipe([4, 4], 3, patch_voxels=24, spacing_mm=12, members=2, batch=2),
-        "lungs": Recipe([8], 50, 1e-2, batch=1, patch_voxels=32),
+        "chest": Recipe([8, 8, 8, 8], 2, batch=2, patch_voxels=32),
+        "masses": Recipe([8, 8, 8], 6, batch=4, patch_voxels=24),
     },
     folds=2,
     min_gain=0.0,
@@ -117,12 +120,46 @@ def test_every_model_trains_anew_on_a_sites_manifest_and_predicts(site, tmp_path
         model = models.families[name]
         _, inputs = families.network_inputs(nodule.whole.outline, chest_phantom().hu, model.recipe)
         assert np.isfinite(model.members[0].grad_cam(*(one[:1] for one in inputs))).all()
+    assert models.chest.card == card(SHIPPED, "chest")  # a site's data do not teach it
 
-    hu = chest_phantom().hu
-    learnt, thresholded = segment_lungs(hu, models.lungs).mask, segment_lungs(hu).mask
-    kept = learnt.resampled(thresholded.grid, outside=0).values > 0.5
-    assert kept[thresholded.values].mean() > 0.8
-    assert learnt.values.sum() < 1.3 * thresholded.values.sum()
+
+def test_the_chest_and_mass_networks_train_from_coordinates(
+    shared, scan, findings, tmp_path, monkeypatch
+):
+    """Only a validation scan is at hand. These few steps are thrown away."""
+    for name in ("nodule-cubes", "scans"):
+        (tmp_path / name).symlink_to(shared / name)
+    (tmp_path / "tumour-cubes").mkdir()
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables" / "tumour-cubes.csv").write_text("id,use,file\n1,train,1.npz\n2,val,no\n")
+    ball = np.linalg.norm(np.indices((92,) * 3) - 46, axis=0) < 15
+    np.savez(tmp_path / "tumour-cubes" / "1.npz", scan=np.int16(880 * ball - 850), mask=ball)
+    parts, uid = findings.lungs.parts, scan.source.acquisition.series_uid
+    airways = parts.grid.to_lps(np.argwhere(parts.values == Part.AIRWAYS))
+    trachea = as_point(airways[np.abs(airways[:, 2] - airways[:, 2].max() + 30) < 2].mean(axis=0))
+    sloping = tuple((x, y, y - 200 + x**2 / 999) for x in (-90, -50, 50, 90) for y in (0, 60))
+    tumour = (*findings.nodules[0].center_lps_mm, 16, 16, 16)
+    labels = ChestLabels(uid, trachea, ((25, 50, -170), (20, 50, -220)), (tumour,))
+    labels = replace(labels, right_oblique=sloping, left_oblique=sloping, horizontal=sloping)
+    monkeypatch.setattr(lidc, "chest_labels", lambda: {uid: labels})
+
+    output = tmp_path / "models"
+    LungCADLib.train(tmp_path, output, mode="fine-tune", recipe=TINY, stages=["lungs", "masses"])
+    for name in ("chest", "masses"):
+        assert card(output, name)["data"]["proven_cancers"] == 1
+        assert card(output, name)["weights"] != card(SHIPPED, name)["weights"]
+    (chest,) = Lidc(tmp_path).chests()
+    found = findings.lungs.mask.resampled(chest.hu.grid, outside=0).values > 0.5
+    assert np.count_nonzero(found & chest.lungs) > 0.95 * np.count_nonzero(found | chest.lungs)
+    assert 8 * chest.tumours.sum() == pytest.approx(findings.nodules[0].whole.volume_mm3, rel=0.5)
+
+
+def test_no_patient_who_is_held_out_has_labels(shared):
+    with (shared / "scans" / "sources.csv").open() as file:
+        sources = [row for row in csv.DictReader(file) if row["series_uid"] in chest_labels()]
+    assert len(sources) == len(chest_labels())
+    assert {row["use"] for row in sources} == {"train", "unlabelled"}
+    assert not any(row["name"].startswith("lungdx") for row in sources)
 
 
 def test_fine_tuning_resumes_after_an_interruption_with_the_same_result(site, tmp_path):

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from LungCADLib.scans.image_files import to_image
+from LungCADLib.scans.scan import Scan, Source, to_stored_hu
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -113,3 +114,8 @@ def as_enhanced(datasets, order):
         groups(PlanePositionSequence=(datasets[k], ["ImagePositionPatient"])) for k in order
     ]
     return enhanced
+
+
+def scan_from(volume):
+    """As a file without a header would give it."""
+    return Scan.from_stored(to_stored_hu(volume.values), Source(volume.grid))

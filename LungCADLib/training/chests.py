@@ -1,0 +1,136 @@
+"""Whole chests with every voxel labelled, grown from the coordinates in `chest_labels.json`.
+
+Those coordinates are model-labelled, from pictures. No radiologist has checked them.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from LungCADLib.scans.geometry import Array, Grid, Point, Volume
+from LungCADLib.storage.codec import decode
+from LungCADLib.training import region_growing as growing
+
+SPACING_MM = 2
+AORTA_CORE_MM = 8.0
+HILUM_MM = 20.0  # lung this near the airways
+UNSURE_RIM_MM = 3.0
+
+Ellipsoid = tuple[float, float, float, float, float, float]  # the centre, then the radii
+
+
+@dataclass(frozen=True)
+class ChestLabels:
+    """What was seen in one series, in LPS millimetres.
+
+    Attributes:
+        aorta: Two points on the descending aorta's axis.
+        tumours: Each bounds a tumour, which is grown within it.
+        doubtful: Small nodules, and tissue that may be abnormal. It carries no loss.
+        normal: What a detector has taken for a lesion, but is a vessel, bone, scar or the like.
+        not_lung: Bowel gas that the lungs would flood into.
+        right_oblique, left_oblique, horizontal: Points on the fissures, where they can be seen.
+    """
+
+    series_uid: str
+    trachea: Point
+    aorta: tuple[Point, Point]
+    tumours: tuple[Ellipsoid, ...] = ()
+    doubtful: tuple[Ellipsoid, ...] = ()
+    normal: tuple[Ellipsoid, ...] = ()
+    opaque_lung: tuple[Ellipsoid, ...] = ()
+    not_lung: tuple[Ellipsoid, ...] = ()
+    right_oblique: tuple[Point, ...] = ()
+    left_oblique: tuple[Point, ...] = ()
+    horizontal: tuple[Point, ...] = ()
+
+
+@cache
+def chest_labels() -> dict[str, ChestLabels]:
+    """By series UID. Scans that are held out for measuring have none."""
+    named = json.loads(Path(__file__).with_name("chest_labels.json").read_bytes())
+    return {one["series_uid"]: decode(ChestLabels, one) for one in named.values()}
+
+
+@dataclass(frozen=True, eq=False)
+class Chest:
+    """A scan at `SPACING_MM`, and masks on its grid. The lungs hold their tumours."""
+
+    hu: Volume
+    labels: ChestLabels
+    right: Array
+    left: Array
+    airways: Array
+    aorta: Array
+    tumours: Array
+    doubtful: Array
+
+    @classmethod
+    def of(cls, scan_hu: Volume, labels: ChestLabels) -> "Chest":
+        fine = scan_hu.resampled(Grid.covering(*scan_hu.grid.bounds_lps_mm(), SPACING_MM / 2))
+        hu = fine.block_averaged(2)
+        grid = hu.grid
+        right, left, airways = growing.grown_lungs(hu, labels.trachea)
+        tumours = np.zeros(grid.shape, bool)
+        for bounds in labels.tumours:
+            tumours |= growing.grown_lesion(hu, _within(grid, (bounds,)))
+        opaque = (tumours | _within(grid, labels.opaque_lung)) & ~airways
+        on_right = np.arange(grid.shape[2]) < grid.to_kji(labels.trachea)[2]
+        right, left = (
+            (lung | opaque & side) & ~_within(grid, labels.not_lung)
+            for lung, side in ((right, on_right), (left, ~on_right))
+        )
+        axis = np.zeros(grid.shape, bool)
+        axis[*np.rint(grid.to_kji(np.linspace(*labels.aorta, 100))).astype(int).T] = True
+        aorta = growing.distance_mm(axis, grid) <= AORTA_CORE_MM
+        rim = growing.distance_mm(tumours, grid) <= UNSURE_RIM_MM if labels.tumours else tumours
+        doubtful = (_within(grid, labels.doubtful) | rim & (hu.values > -600)) & ~tumours & ~opaque
+        doubtful |= _within(grid, labels.opaque_lung) & ~tumours
+        return cls(hu, labels, right, left, airways, aorta, tumours, doubtful)
+
+    def volume(self, values: Array) -> Volume:
+        return Volume(values, self.hu.grid)
+
+    @cached_property
+    def lungs(self) -> Array:
+        return self.right | self.left
+
+    @cached_property
+    def beyond_lungs_mm(self) -> Volume:
+        """How far a tumour would have to invade to get here. The airways and aorta stop it."""
+        distance_mm = growing.distance_mm(self.lungs, self.hu.grid).clip(0, 255)
+        is_barrier = self.airways | ndimage.binary_dilation(self.aorta, iterations=3) & ~self.lungs
+        return self.volume(np.where(is_barrier, 255, distance_mm).astype(np.uint8))
+
+    @cached_property
+    def places_lps_mm(self) -> dict[str, Array]:
+        """Points anywhere in the lungs, on their surface and at the hila; and in the fat and
+        vessels around the lower trachea and the bronchi."""
+        grid = self.hu.grid
+        to_airways_mm = growing.distance_mm(self.airways, grid) if self.airways.any() else np.inf
+        heights = np.arange(grid.shape[0])[:, None, None]
+        is_low = heights < grid.to_kji(self.labels.trachea)[0] - 10 / SPACING_MM
+        is_soft = (np.abs(self.hu.values - 50) < 200) & (self.beyond_lungs_mm.values < 25)
+        masks = {
+            "lung": self.lungs,
+            "surface": self.lungs & ~ndimage.binary_erosion(self.lungs, iterations=4),
+            "hilum": self.lungs & is_low & (to_airways_mm < HILUM_MM),
+            "mediastinum": ~self.lungs & is_low & is_soft & (to_airways_mm < HILUM_MM / 2),
+        }
+        return {
+            name: grid.to_lps(np.argwhere(mask)[::7]) for name, mask in masks.items() if mask.any()
+        }
+
+    def random_point(self, place: str, rng: np.random.Generator) -> Array:
+        return rng.choice(self.places_lps_mm.get(place, self.places_lps_mm["lung"]))
+
+
+def _within(grid: Grid, ellipsoids: tuple[Ellipsoid, ...]) -> Array:
+    inside = np.zeros(grid.shape, bool)
+    for one in ellipsoids:
+        inside |= growing.ellipsoid(grid, one[:3], one[3:])
+    return inside
