@@ -5,6 +5,7 @@ import pytest
 import slicer
 from PySide6.QtCore import Qt
 
+from LungCADLib.anatomy import Lobe
 from LungCADLib.findings import Review
 from LungCADLib.phantom import chest_phantom
 from support.reader import coordinates, volumes
@@ -49,6 +50,32 @@ def test_nodules_show_in_3d_within_the_lungs(reading):
         surface = slicer.util.arrayFromModelPoints(reading.scene.GetFirstNodeByName("Nodules"))
         distances = np.linalg.norm(surface - coordinates.to_ras(nodule.center_lps_mm), axis=1)
         assert distances.min() < nodule.whole.long_axis_mm / 2
+
+
+def test_one_key_shows_the_lobes_and_each_nodule_lies_in_its_own(reading):
+    nodes = {lobe: reading.scene.GetFirstNodeByName(lobe.words.capitalize()) for lobe in Lobe}
+    assert not any(node.GetDisplayVisibility() for node in nodes.values())
+    reading.press("L")
+    assert all(node.GetDisplayVisibility() for node in nodes.values())
+    for nodule in reading.findings.nodules[:3]:
+        low, high = np.reshape(nodes[nodule.lobe].GetPolyData().GetBounds(), (3, 2)).T
+        center = coordinates.to_ras(nodule.center_lps_mm)
+        assert np.all((low < center) & (center < high))
+    reading.press("H")
+    assert not any(node.GetDisplayVisibility() for node in nodes.values())
+
+
+def test_one_key_confirms_a_suggestion_and_undo_takes_it_back(reading):
+    first = reading.findings.nodules[0]
+    reading.select(first.id)
+    assert (reading.row(first.id)["Looks"], first.reader.spiculated) == ("spiculated?", None)
+    reading.press("C")
+    assert (reading.row(first.id)["Looks"], current(reading).reader.spiculated) == (
+        "spiculated",
+        True,
+    )
+    reading.click("undo")
+    assert current(reading).reader.spiculated is None
 
 
 def test_accept_and_reject_move_on_and_the_rejected_can_come_back(reading):

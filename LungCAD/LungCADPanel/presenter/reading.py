@@ -85,9 +85,9 @@ class Reading:
         self._pixels_time = self.volume.pixels_time()
         return self.findings.pixel_hash == UNIDENTIFIED or not self.volume.is_scan_of(self.findings)
 
-    def show(self, *, visible: bool, view_ids: list[str]) -> None:
+    def show(self, *, visible: bool, with_lobes: bool, view_ids: list[str]) -> None:
         self.nodes.show(self.findings, self.columns, self.current)
-        self.nodes.display(visible=visible, view_ids=view_ids)
+        self.nodes.display(visible=visible, with_lobes=with_lobes, view_ids=view_ids)
 
     def take_edits(self) -> None:
         """Carry whatever the reader has done to the nodes into the findings, as one step."""

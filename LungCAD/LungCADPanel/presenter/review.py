@@ -34,6 +34,12 @@ class ReviewActions:
         if waiting and review is not Review.UNREVIEWED:
             self._session.select(waiting[:1])
 
+    def confirm_suggestions(self) -> None:
+        reading = self._with_selection()
+        reading.case.edit_nodules(
+            editing.confirm_suggestions(reading.findings, nodule) for nodule in reading.selected
+        )
+
     def start_adding(self) -> None:
         reading = self._session.working_reading()
         reading.case.warm_up()

@@ -57,6 +57,7 @@ class Session:
         self.message = ""
         self.overlays_visible = True
         self.heat_map_visible = False
+        self.lobes_visible = False
         self.on_change: Callable[[], None] = lambda: None
         self.on_progress: Callable[[], None] = lambda: None
         self.defer = defer
@@ -199,7 +200,11 @@ class Session:
         for reading in self.readings.values():
             own = views.get(reading)
             view_ids = [node.GetID() for node in own.nodes] if own else []
-            reading.show(visible=self.overlays_visible and reading in views, view_ids=view_ids)
+            reading.show(
+                visible=self.overlays_visible and reading in views,
+                with_lobes=self.lobes_visible,
+                view_ids=view_ids,
+            )
         self._overlap_guard.protect([one.nodes.segments.node for one in self.readings.values()])
         nodule = (
             self.reading

@@ -14,7 +14,7 @@ from LungCADPanel.scene.markups import WatchedMarkups
 from LungCADPanel.scene.observers import Observers
 from LungCADPanel.scene.points import NodulePoints
 from LungCADPanel.scene.segments import NoduleSegments
-from LungCADPanel.scene.surfaces import Surfaces
+from LungCADPanel.scene.surfaces import LobeSurfaces, Surfaces
 from LungCADPanel.scene.table import show_table
 from LungCADPanel.scene.volumes import SceneVolume
 
@@ -98,10 +98,14 @@ class ResultNodes:
             for lines in self.axes:
                 lines.show(None if selected and selected.review is Review.REJECTED else selected)
 
-    def display(self, *, visible: bool, view_ids: list[str]) -> None:
+    def display(self, *, visible: bool, with_lobes: bool, view_ids: list[str]) -> None:
         """Put the overlays under the volume's transform, in these views or, with none, in all."""
         parent = self._volume.node.GetTransformNodeID()
         unused = [line.node for lines in self.axes if not lines.is_in_use for line in lines.lines]
+        if with_lobes and self._shown.lungs and self._shown.lungs.parts:
+            self._lobes.show(self._shown.lungs.parts)
+        else:
+            unused += self._lobes.nodes
         with self._writing():
             for node in (self.points.node, self.segments.node, *self._drawn):
                 if node.GetTransformNodeID() != parent:
@@ -157,6 +161,7 @@ class ResultNodes:
         self._surfaces = Surfaces(
             *(self._draw("vtkMRMLModelNode", name) for name in ("Lungs", "Nodules"))
         )
+        self._lobes = LobeSurfaces([self._draw("vtkMRMLModelNode", one) for one in styles.ANATOMY])
         with self._writing():
             # Only a node that was just made is filled: the others may hold a reader's edits.
             if POINTS in missing:

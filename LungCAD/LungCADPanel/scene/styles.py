@@ -1,9 +1,22 @@
 """How the result nodes look. Marks are small and outlines hollow, to leave the nodule visible."""
 
+from LungCADLib.anatomy import PARTS_OF, Lobe, Part
 from LungCADLib.findings import Review
 from LungCADLib.reports.key_images import AXIS_COLOR, CORE_COLOR
 from LungCADLib.wording import REVIEW_COLORS
 from LungCADPanel.scene.coordinates import Node
+
+# Each model's name, parts and colour. Neighbours differ in brightness, not only in hue.
+ANATOMY = {
+    lobe.words.capitalize(): (PARTS_OF[lobe], color)
+    for lobe, color in {
+        Lobe.RIGHT_UPPER: (0.34, 0.71, 0.91),
+        Lobe.RIGHT_MIDDLE: (0.94, 0.89, 0.26),
+        Lobe.RIGHT_LOWER: (0.8, 0.47, 0.65),
+        Lobe.LEFT_UPPER: (0.55, 0.85, 0.7),
+        Lobe.LEFT_LOWER: (0.0, 0.45, 0.7),
+    }.items()
+} | {"Airways": ([Part.AIRWAYS], (0.9, 0.9, 0.9))}
 
 
 def style_points(node: Node) -> None:
@@ -31,6 +44,13 @@ def style_axis(node: Node, *, of_core: bool) -> None:
     display.SetPropertiesLabelVisibility(
         False
     )  # it would cover the nodule; the card has the lengths
+
+
+def style_anatomy(node: Node, color: tuple[float, float, float]) -> None:
+    node.SetSelectable(False)
+    node.GetDisplayNode().SetColor(*color)
+    node.GetDisplayNode().SetOpacity(0.3)
+    node.GetDisplayNode().SetVisibility2D(True)
 
 
 def style_surfaces(lungs: Node, nodules: Node) -> None:

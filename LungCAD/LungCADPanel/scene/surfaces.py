@@ -1,4 +1,4 @@
-"""Models for the 3D view: the lungs, and the nodules within them."""
+"""Models for the 3D view: the lungs, their lobes, and the nodules within them."""
 
 from typing import Any
 
@@ -26,11 +26,7 @@ class Surfaces:
     def show(self, findings: Findings) -> None:
         if findings.lungs and findings.lungs is not self._lungs:
             self._lungs = findings.lungs
-            grid = findings.lungs.mask.grid.padded(2)
-            smooth = ndimage.gaussian_filter(
-                findings.lungs.mask.placed_on(grid).astype(np.float32), 1.0
-            )
-            self._lungs_node.SetAndObservePolyData(_mesh(Volume(smooth - 0.5, grid)))
+            self._lungs_node.SetAndObservePolyData(_smooth_mesh(findings.lungs.mask))
         outlines = {
             nodule.whole.outline.digest: nodule.whole.outline for nodule in findings.nodules
         }
@@ -44,6 +40,29 @@ class Surfaces:
                 together.AddInputData(mesh)
             together.Update()
             self._nodules_node.SetAndObservePolyData(together.GetOutput())
+
+
+class LobeSurfaces:
+    """A model for each of `styles.ANATOMY`, which the slice views show as a line."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        for node, (_, color) in zip(nodes, styles.ANATOMY.values(), strict=True):
+            styles.style_anatomy(node, color)
+        self._parts: Volume | None = None
+
+    def show(self, parts: Volume) -> None:
+        if parts is not self._parts:
+            self._parts = parts
+            for node, (values, _) in zip(self.nodes, styles.ANATOMY.values(), strict=True):
+                mask = Volume(np.isin(parts.values, values), parts.grid)
+                node.SetAndObservePolyData(_smooth_mesh(mask))
+
+
+def _smooth_mesh(mask: Volume) -> Any:
+    grid = mask.grid.padded(2)
+    smooth = ndimage.gaussian_filter(mask.placed_on(grid).astype(np.float32), 1.0)
+    return _mesh(Volume(smooth - 0.5, grid))
 
 
 def _mesh(field: Volume) -> Any:

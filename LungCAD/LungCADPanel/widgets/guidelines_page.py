@@ -41,10 +41,13 @@ EXAM_FIELDS: Fields = [
     ("emphysema", "Emphysema", YES_NO),
     ("past_cancer", "Other cancer over 5 years ago", YES_NO),
     ("recent_cancer", "Cancer within 5 years", YES_NO),
+    ("pneumonectomy", "Pneumonectomy", YES_NO),
 ]
 NODULE_FIELDS: Fields = [
     ("growing", "Growth", [("as measured", None), ("growing", True), ("stable", False)]),
     ("juxtapleural", "Juxtapleural, benign shape", NO_YES),
+    ("cavitating", "Cavitating", NO_YES),
+    ("infection", "Patch of infection", NO_YES),
     ("airway", "Airway nodule", [("no", None), *((one, one) for one in Airway)]),
     ("cyst", "Atypical cyst", [("no", None), *((one, one) for one in Cyst)]),
     ("suspicious_features", "Suspicious features (4X)", NO_YES),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import qt
 
+from LungCADLib.editing import confirm_suggestions
 from LungCADLib.findings import Review
 from LungCADLib.wording import segment_id
 from LungCADPanel.presenter.review import ReviewActions
@@ -11,7 +12,7 @@ from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts
 from LungCADPanel.widgets.segment_editor import SegmentEditor
 
-TOGGLES = ("whole", "core", "hide", "mip", "heat")
+TOGGLES = ("whole", "core", "hide", "mip", "heat", "lobes")
 
 
 class ReviewBar:
@@ -61,6 +62,13 @@ class ReviewBar:
                     "Mark as unreviewed",
                     lambda: actions.mark(Review.UNREVIEWED, order()),
                 ),
+                add(
+                    "confirm_looks",
+                    "Confirm",
+                    "C",
+                    "Confirm what the selection looks like",
+                    actions.confirm_suggestions,
+                ),
             ),
             parts.row(
                 add("add", "Add nodule", "D", "Then click on the nodule", actions.start_adding),
@@ -99,6 +107,7 @@ class ReviewBar:
                     "Grad-CAM: where the score comes from",
                     self._toggle_heat_map,
                 ),
+                add("lobes", "Lobes", "L", "The lobes and the central airways", self._toggle_lobes),
             ),
         ]
         for name in TOGGLES:
@@ -131,6 +140,14 @@ class ReviewBar:
             "add": session.volume is not None,
             "core": bool(nodule and nodule.solid_core),
             "merge": len(selected) > 1,
+            "confirm_looks": bool(
+                reading
+                and any(
+                    confirm_suggestions(reading.findings, one).reader != one.reader
+                    for one in selected
+                )
+            ),
+            "lobes": bool(reading and reading.findings.lungs and reading.findings.lungs.parts),
             "undo": bool(
                 reading and (reading.case.history.undoable or reading.findings.pending_points)
             ),
@@ -148,6 +165,7 @@ class ReviewBar:
             "hide": not session.overlays_visible,
             "mip": session.views.shows_mip,
             "heat": session.heat_map_visible,
+            "lobes": session.lobes_visible,
         }
         for name in TOGGLES:
             self._buttons[name].setChecked(checked.get(name, name == self._editing))
@@ -180,6 +198,10 @@ class ReviewBar:
 
     def _toggle_heat_map(self) -> None:
         self._session.heat_map_visible = not self._session.heat_map_visible
+        self._session.refresh()
+
+    def _toggle_lobes(self) -> None:
+        self._session.lobes_visible = not self._session.lobes_visible
         self._session.refresh()
 
     def _toggle_mip(self) -> None:

@@ -51,6 +51,16 @@ def the_heat_map_leaves_no_other_ct_over_this_one(desk):
     assert (composite.GetForegroundVolumeID(), composite.GetForegroundOpacity()) == (None, 0)
 
 
+def one_key_shows_the_lobes_in_the_slices(desk):
+    desk.open_real_scan()
+    desk.select(1)
+    desk.press("L")
+    lobe = slicer.util.getNode("Left lower lobe")
+    assert lobe.GetPolyData().GetNumberOfPoints()
+    assert lobe.GetDisplayVisibility()
+    assert lobe.GetDisplayNode().GetVisibility2D()
+
+
 def a_database_prior_leaves_the_views_alone(desk):
     _with_analysed_chest(desk)
     before = [desk.center_lps_mm(name) for name in UPPER]
