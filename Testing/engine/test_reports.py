@@ -194,7 +194,7 @@ def test_all_formats_agree_on_every_number(final):
     pdf, text, groups = pdf_text(final), (final / "report.txt").read_text(), sr_groups(final)
     nodules = json.loads((final / "findings.json").read_text())["nodules"]
     rows = {int(row["id"]): row for row in csv_rows(final) if row["time_point"] == "current"}
-    assert list(rows) == [one["id"] for one in nodules]
+    assert list(rows) == [one["id"] for one in sorted(nodules, key=lambda one: one["rank"])]
     for nodule in nodules:
         row, items = rows[nodule["id"]], groups[f"Nodule {nodule['id']}"]
         names = {
