@@ -223,7 +223,7 @@ def _assert_shows_the_real_nodules(desk):
     stored = json.loads(Path(desk.job["real_results"], "findings.json").read_text())["nodules"]
     np.testing.assert_allclose(
         [nodule.whole.long_axis_mm for nodule in desk.findings.nodules],
-        [nodule["long_axis_mm"] for nodule in stored],
+        [nodule["long_axis_mm"] for nodule in sorted(stored, key=lambda one: one["rank"])],
         atol=0.1,
     )
 
