@@ -75,7 +75,7 @@ def detect(
 ) -> list[Candidate]:
     """Candidates at the scale of `volume`, fused over windows, flips and detectors."""
     views = list(itertools.product(detectors, flips))
-    windows = list(_windows(volume.grid.shape, MAX_WINDOW_VOXELS))
+    windows = list(_windows(volume.grid.shape))
     found: list[list[Candidate]] = [[] for _ in views]
     for done, (window, trusted) in enumerate(windows):
         for view, (detector, flip) in enumerate(views):
@@ -84,16 +84,16 @@ def detect(
     return cluster_boxes(found)
 
 
-def _windows(shape: tuple[int, ...], most_voxels: int) -> Iterator[tuple[Region, Array]]:
+def _windows(shape: tuple[int, ...]) -> Iterator[tuple[Region, Array]]:
     """Equal windows that tile `shape`, each with the (low, high) indices within it to trust."""
-    for spans in itertools.product(*(_spans(side, most_voxels) for side in shape)):
+    for spans in itertools.product(*(_spans(side) for side in shape)):
         starts, lengths, lows, highs = np.array(spans).T
         yield region_at(starts, lengths), np.array([lows, highs])
 
 
-def _spans(side: int, most_voxels: int) -> list[tuple[int, int, float, float]]:
+def _spans(side: int) -> list[tuple[int, int, float, float]]:
     overlap = 2 * WINDOW_MARGIN_VOXELS + 4  # trusted parts overlap too, so no box falls between
-    count = max(1, int(np.ceil((side - overlap) / (most_voxels - overlap))))
+    count = max(1, int(np.ceil((side - overlap) / (MAX_WINDOW_VOXELS - overlap))))
     length = int(np.ceil((side + (count - 1) * overlap) / count / SIDE_MULTIPLE)) * SIDE_MULTIPLE
     length = min(length, side)
     return [

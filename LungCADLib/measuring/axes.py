@@ -16,6 +16,7 @@ from scipy import ndimage
 
 from LungCADLib.measuring.outline import ALL_NEIGHBOURS, FULL, Outline
 from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Point, Volume, as_point
+from LungCADLib.scans.masks import largest_part
 
 FINEST_STEP_MM = 0.15
 SAMPLES_ACROSS = 80
@@ -69,8 +70,9 @@ def measure_axes(outline: Outline) -> tuple[Axis, Axis]:
 def _upright_largest_part(outline: Outline) -> Volume:
     """Fractions from 0 to 1 in axial planes, which are the acquired ones if those are axial."""
     grid = outline.grid.padded(4)
-    part = _largest_component(outline.placed_on(grid) > 0, outline.placed_on(grid))
-    filled = Volume(outline.placed_on(grid) * part / np.float32(FULL), grid)
+    occupancy = outline.placed_on(grid)
+    part = largest_part(occupancy > 0, ALL_NEIGHBOURS, weights=occupancy)
+    filled = Volume(occupancy * part / np.float32(FULL), grid)
     filled = filled.turned_towards(AXIAL_AXES)
     spacing_mm = filled.grid.spacing_mm
     if np.allclose(filled.grid.steps_mm[2, 1:], 0, atol=1e-3):
@@ -118,7 +120,7 @@ def _edge_points(smooth: Volume, k: int, area_mm2: float) -> Array:
     plane = ndimage.affine_transform(smooth.values[k], stride, output_shape=shape)
     inside_count = np.clip(round(area_mm2 / step_mm**2), 4, plane.size - 1)
     plane -= np.partition(plane, -inside_count - 1, axis=None)[-inside_count - 1]
-    plane[(plane > 0) & ~_largest_component(plane[None] > 0)[0]] = -1
+    plane[(plane > 0) & ~largest_part(plane[None] > 0, ALL_NEIGHBOURS)[0]] = -1
     points = []
     for values, order in ((plane, [0, 1]), (plane.T, [1, 0])):
         rows, first, last = _chords(values)
@@ -153,11 +155,6 @@ def _chord_across(edge_lps_mm: Array, turn: int) -> Axis:
     best = (high - low).argmax()
     foot = ALONG[:, turn] * along_mm[strip == best].mean() + [0, 0, edge_lps_mm[0, 2]]
     return Axis(*(as_point(foot + ACROSS[:, turn] * end[best]) for end in (low, high)))
-
-
-def _largest_component(mask: Array, weights: Array | None = None) -> Array:
-    labels, _ = ndimage.label(mask, ALL_NEIGHBOURS)
-    return labels == np.bincount(labels[mask], None if weights is None else weights[mask]).argmax()
 
 
 def _chords(values: Array) -> tuple[Array, Array, Array]:

@@ -10,6 +10,7 @@ from LungCADLib.measuring.axes import Axis, measure_axes
 from LungCADLib.measuring.outline import FULL, Outline
 from LungCADLib.rounding import mean_diameter
 from LungCADLib.scans.geometry import Array, Volume
+from LungCADLib.scans.masks import largest_part
 
 SOLID_FROM_HU = -300
 PLAIN_CORE_FROM_HU = -150
@@ -73,8 +74,7 @@ def solid_core(outline: Outline, hu: Volume) -> Measurement:
     """The largest solid part of a part-solid nodule; failing one, its densest part."""
     inside, smooth = outline.mask.values, smoothed_hu(outline, hu)
     solid = inside & (smooth >= min(SOLID_FROM_HU, np.percentile(smooth[inside], 90)))
-    labels, _ = ndimage.label(solid)
-    core = Outline.trimmed(FULL * (labels == np.bincount(labels[solid]).argmax()), outline.grid)
+    core = Outline.trimmed(FULL * largest_part(solid), outline.grid)
     assert core is not None
     return measure(core, hu)
 

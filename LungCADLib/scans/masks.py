@@ -6,9 +6,13 @@ from scipy import ndimage
 from LungCADLib.scans.geometry import Array
 
 
-def largest_part(mask: Array) -> Array:
-    labels, count = ndimage.label(mask)
-    return labels == np.bincount(labels[mask]).argmax() if count else mask
+def largest_part(
+    mask: Array, neighbours: Array | None = None, weights: Array | None = None
+) -> Array:
+    """Voxels join by their faces unless `neighbours` says how, and count alike without `weights`."""
+    labels, count = ndimage.label(mask, neighbours)
+    sizes = np.bincount(labels[mask], None if weights is None else weights[mask])
+    return labels == sizes.argmax() if count else mask
 
 
 def filled_in_slices(mask: Array) -> Array:
