@@ -76,7 +76,7 @@ class LungCADTest(ScriptedLoadableModuleTest):
         self.test_marks_the_nodules_of_a_phantom()
 
     def test_marks_the_nodules_of_a_phantom(self) -> None:
-        from LungCADLib.phantom import DEMO_NODULES, chest_phantom
+        from LungCADLib.scans.phantom import DEMO_NODULES, chest_phantom
         from LungCADPanel.scene.volumes import add_volume
 
         slicer.mrmlScene.Clear()

@@ -10,24 +10,24 @@ for nodule in findings.nodules:
 import importlib
 from typing import Any
 
-from LungCADLib.errors import LungCADError
+from LungCADLib.common.errors import LungCADError
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that Slicer and `lungcad --help` never wait for torch.
 _HOMES = {
-    "analyze": "jobs.analysis",
-    "demo": "jobs.analysis",
-    "measure": "jobs.analysis",
-    "compare": "jobs.comparison",
-    "Context": "clinical",
-    "report": "jobs.reporting",
-    "import_dicom": "jobs.reporting",
-    "evaluate_roc": "jobs.evaluating",
-    "evaluate_froc": "jobs.evaluating",
-    "batch": "jobs.batching",
-    "doctor": "jobs.diagnosis",
-    "train": "jobs.training",
+    "analyze": "api.analysis",
+    "demo": "api.analysis",
+    "measure": "api.analysis",
+    "compare": "api.comparison",
+    "Context": "findings.clinical",
+    "report": "api.reporting",
+    "import_dicom": "api.reporting",
+    "evaluate_roc": "api.evaluating",
+    "evaluate_froc": "api.evaluating",
+    "batch": "api.batching",
+    "doctor": "api.doctor",
+    "train": "api.training",
     "load": "storage.results",
 }
 __all__ = ["LungCADError"]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import Phase, settings
 
 import LungCADLib
-from LungCADLib.models import Models
+from LungCADLib.inference.models import Models
 from LungCADLib.scans.reading import read_scan
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"

@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "LungCAD"))
 
 import LungCADLib
-from LungCADLib.phantom import DEMO_NODULES, Sphere, chest_phantom
+from LungCADLib.scans.phantom import DEMO_NODULES, Sphere, chest_phantom
 from LungCADLib.scans.reading import read_scan
 from support.files import write_image
 from support.reader import Reader

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from LungCADLib.phantom import chest_phantom
+from LungCADLib.scans.phantom import chest_phantom
 from support.files import REPOSITORY, assert_refused, write_image
 
 # Records what Slicer's macro would be given, and copies it as that does.

@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from LungCADLib.errors import LungCADError
+from LungCADLib.common.errors import LungCADError
 from LungCADPanel.scene.coordinates import Node
 
 MIN_SLICES = 30  # fewer is a scout or a dose report

@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from LungCADLib.errors import LungCADError
+from LungCADLib.common.errors import LungCADError
 from LungCADPanel.child_process import ChildProcess
 from LungCADPanel.settings import Settings
 from LungCADPanel.worker_environment import TORCH_INDEX, Source, Step

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import LungCADLib
-from LungCADLib.errors import LungCADError
+from LungCADLib.common.errors import LungCADError
 
 ENGINE = Path(LungCADLib.__file__).parent
 LOCKS = ENGINE.parent / "Resources" / "Locks"

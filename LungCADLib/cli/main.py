@@ -10,7 +10,7 @@ import click
 import LungCADLib
 from LungCADLib.cli import options
 from LungCADLib.cli.evaluate import evaluate
-from LungCADLib.errors import LungCADError, explain
+from LungCADLib.common.errors import LungCADError, explain
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -129,8 +129,8 @@ def import_dicom(**arguments: Any) -> None:
 @options.context
 def batch(**arguments: Any) -> None:
     """Analyse every scan of a folder tree or manifest. Run it again to resume."""
+    from LungCADLib.api.cohorts.worklist import WORKLIST_FILE
     from LungCADLib.cli.terminal import progress_bar, say
-    from LungCADLib.cohorts.worklist import WORKLIST_FILE
 
     with progress_bar() as on_progress:
         rows = LungCADLib.batch(**arguments, on_progress=on_progress)

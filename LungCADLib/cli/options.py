@@ -98,7 +98,7 @@ def context(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_context(**arguments: Any) -> None:
-        from LungCADLib.clinical import Context
+        from LungCADLib.findings.clinical import Context
 
         stated = {field.name: arguments.pop(field.name) for field in dataclasses.fields(Context)}
         command(**arguments, context=Context(**stated))

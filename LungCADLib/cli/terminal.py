@@ -9,13 +9,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from LungCADLib import wording
-from LungCADLib.columns import table_columns
-from LungCADLib.findings import Findings
-from LungCADLib.followup import wording as growth_wording
-from LungCADLib.followup.timeline import Timeline
+from LungCADLib.common.progress import OnProgress
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
-from LungCADLib.progress import OnProgress
+from LungCADLib.reports import growth_wording, wording
+from LungCADLib.reports.columns import table_columns
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""ROC, FROC and agreement."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from LungCADLib.evaluation.matching import Marks, ScanMatch
-from LungCADLib.measuring.outline import dice
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.imaging.outline import dice
 
 Scored = tuple[Marks, Marks, ScanMatch]  # a scan's lesions, its findings, and their match
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
 
 
 class WeightedAuc:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
 
 SAMPLES = 5000
 CHUNK_CELLS = 2_000_000  # bounds memory, and keeps the weights in the processor's cache

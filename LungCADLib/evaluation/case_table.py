@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.errors import TableError
+from LungCADLib.common.errors import TableError
 from LungCADLib.evaluation.roc import Cases
-from LungCADLib.scans.geometry import Array
-from LungCADLib.tables import EMPTY_CELLS, PATIENT, Name, Table, read_table
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.storage.tables import EMPTY_CELLS, PATIENT, Name, Table, read_table
 
 YES = {"1", "true", "yes", "y", "positive", "cancer", "malignant", "wahr", "vrai"}
 NO = {"0", "false", "no", "n", "negative", "benign", "falsch", "faux"}

@@ -8,7 +8,7 @@ import numpy as np
 from LungCADLib.evaluation.auc import WeightedAuc
 from LungCADLib.evaluation.bootstrap import Bootstrap, interval
 from LungCADLib.evaluation.matching import MISSED, ScanMatch
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
 
 CPM_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.errors import ResultsError, TableError
+from LungCADLib.common.errors import ResultsError, TableError
 from LungCADLib.evaluation.matching import UNSIZED_MARK_MM, Marks
-from LungCADLib.findings import Findings, Nodule, Origin, Review, Status
-from LungCADLib.scans.geometry import Array
+from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.findings.nodule import Nodule, Origin, Review
+from LungCADLib.imaging.geometry import Array
 from LungCADLib.storage.results import load, results_folders_in
-from LungCADLib.tables import Name, Table, read_table
+from LungCADLib.storage.tables import Name, Table, read_table
 
 SCAN = ("seriesuid", "scan")
 CENTER = (("coordX", "x"), ("coordY", "y"), ("coordZ", "z"))

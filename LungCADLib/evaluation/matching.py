@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from LungCADLib.detection.boxes import box_iou
-from LungCADLib.measuring.outline import Outline, dice
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.imaging.outline import Outline, dice
+from LungCADLib.inference.detection.boxes import box_iou
 
 MISSED = -np.inf
 UNSIZED_MARK_MM = 10.0  # LUNA16's size for an excluded finding that has none

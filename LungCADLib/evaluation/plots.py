@@ -15,7 +15,7 @@ from sklearn.metrics import roc_curve
 from LungCADLib.evaluation.agreement import bland_altman
 from LungCADLib.evaluation.froc import CPM_RATES, Froc
 from LungCADLib.evaluation.roc import Cases
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
 
 STYLE: Any = {
     "axes.prop_cycle": cycler(

@@ -10,7 +10,7 @@ from sklearn.metrics import brier_score_loss, roc_curve
 
 from LungCADLib.evaluation.auc import WeightedAuc, auc, delong_p, welch_p
 from LungCADLib.evaluation.bootstrap import Bootstrap, interval
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
 
 SPECIFICITIES = (0.80, 0.85, 0.90)
 # The accuracy of each category in the NLST, by which the ensemble paper matches a threshold to it.

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
-from LungCADLib.clinical import Category, Context, Incomplete, Setting
-from LungCADLib.findings import Findings, Nodule, Origin, Status
-from LungCADLib.followup.pairing import Course
-from LungCADLib.followup.timeline import Timeline, appearance_of
+from LungCADLib.findings.clinical import Category, Context, Incomplete, Setting
+from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.findings.lesion import Lesion
+from LungCADLib.findings.nodule import Nodule, Origin
+from LungCADLib.findings.pairing import FollowUp
+from LungCADLib.findings.timeline import Timeline, appearance_of
 from LungCADLib.guidelines import bts, fleischner, lung_rads, nelson, risk
-from LungCADLib.guidelines.lesion import Lesion, Verdict
+from LungCADLib.guidelines.verdict import Verdict
 
 LUNG_RADS, FLEISCHNER, BTS, NELSON = "Lung-RADS", "Fleischner", "BTS", "NELSON"
 
@@ -144,19 +146,19 @@ def _advise_on(nodule: Nodule, lesion: Lesion, patient: Context, count: int) -> 
 
 def _screening_exam(timeline: Timeline, nodules: dict[int, NoduleAdvice]) -> Verdict:
     findings, context = timeline.findings, timeline.findings.context
-    courses = [timeline.course(nodule) for nodule in findings.nodules]
+    follow_ups = [timeline.follow_up(nodule) for nodule in findings.nodules]
     incomplete = context.incomplete
     if not findings.covers_the_lungs:
         incomplete = incomplete or Incomplete.LUNGS_NOT_ASSESSABLE
     if any(nodule.reader.infection for nodule in findings.nodules):
         incomplete = incomplete or Incomplete.INFECTION
-    if context.setting is Setting.FOLLOW_UP and {None, Course.UNCHECKED} & set(courses):
+    if context.setting is Setting.FOLLOW_UP and {None, FollowUp.UNCHECKED} & set(follow_ups):
         incomplete = incomplete or Incomplete.PRIOR_AWAITED
     return lung_rads.categorise_exam(
         [advice.verdicts[LUNG_RADS] for advice in nodules.values()],
         incomplete=incomplete,
         significant_finding=context.significant_finding,
-        new_nodules=courses.count(Course.NEW),
+        new_nodules=follow_ups.count(FollowUp.NEW),
     )
 
 

@@ -1,10 +1,11 @@
 """British Thoracic Society 2015 (Callister et al.), for adults, however the nodule was found."""
 
-from LungCADLib.clinical import NoduleType
+from LungCADLib.common.rounding import percent, rounded
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.lesion import Lesion
 from LungCADLib.guidelines import lung_rads
-from LungCADLib.guidelines.lesion import Lesion, Verdict
 from LungCADLib.guidelines.risk import Risk
-from LungCADLib.rounding import percent, rounded
+from LungCADLib.guidelines.verdict import Verdict
 
 MIN_AGE_YEARS = 18
 # "3 months", "1 year" and "2 years" begin a little early, as appointments do.

@@ -2,9 +2,10 @@
 
 from decimal import Decimal
 
-from LungCADLib.clinical import NoduleType
-from LungCADLib.guidelines.lesion import Lesion, Size, Verdict
-from LungCADLib.rounding import rounded
+from LungCADLib.common.rounding import rounded
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.lesion import Lesion, Size
+from LungCADLib.guidelines.verdict import Verdict
 
 MIN_AGE_YEARS = 35
 GROWTH_FROM_MM = 2

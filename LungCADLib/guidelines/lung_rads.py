@@ -2,14 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 
-from LungCADLib.clinical import Airway, Category, Cyst, Incomplete, NoduleType
-from LungCADLib.guidelines.lesion import Appearance, Lesion, Size, Verdict
+from LungCADLib.findings.clinical import Airway, Category, Cyst, Incomplete, NoduleType
+from LungCADLib.findings.lesion import (
+    GROWTH_WINDOW_DAYS,
+    Appearance,
+    Lesion,
+    Size,
+    grew,
+    is_growing,
+    is_growing_slowly,
+    recent,
+)
+from LungCADLib.guidelines.verdict import Verdict
 
 C1, C2, C3, C4A, C4B, C4X = list(Category)[1:]
-GROWTH_ABOVE_MM = Decimal("1.5")
-GROWTH_WINDOW_DAYS = 366
 VOLUME_MM3_AT_MM = {4: 34, 6: 113, 8: 268, 10: 524, 15: 1767, 30: 14137}
 # A stable nodule's next category, and the days after which it may take it.
 STEP_DOWN = {C4A: (C3, 75), C3: (C2, 150)}
@@ -96,28 +103,6 @@ def categorise_exam(
     return exam
 
 
-def is_growing(lesion: Lesion) -> bool:
-    """More than 1.5 mm since the latest prior, or since any within 12 months."""
-    return any(_grew(before.size, lesion.now.size) for before in _recent(lesion))
-
-
-def is_growing_slowly(lesion: Lesion) -> bool:
-    return not is_growing(lesion) and any(
-        _grew(before.size, lesion.now.size) for before in lesion.earlier
-    )
-
-
-def _recent(lesion: Lesion) -> list[Appearance]:
-    return [
-        *lesion.earlier[:1],
-        *(one for one in lesion.earlier[1:] if one.days_ago <= GROWTH_WINDOW_DAYS),
-    ]
-
-
-def _grew(before: Size | None, now: Size) -> bool:
-    return before is None or now.mean_mm - before.mean_mm > GROWTH_ABOVE_MM
-
-
 def _airway(lesion: Lesion) -> _Finding:
     if lesion.reader.airway is Airway.SUBSEGMENTAL:
         return _Finding(C2, "subsegmental airway nodule")
@@ -186,7 +171,7 @@ class _Table:
         decided = bool(lesion.reader.growing)
         if decided and solid and is_growing_slowly(lesion):
             return _Finding(C4B, "slow growth over several exams, confirmed by the reader")
-        solid_grew = solid and any(_grew(before.solid_part, solid) for before in _recent(lesion))
+        solid_grew = solid and any(grew(before.solid_part, solid) for before in recent(lesion))
         if now.type is NoduleType.SOLID and (solid_grew or decided):
             found = self._band("growing solid", now.size, [C4A, C4B], [8])
         elif solid_grew:

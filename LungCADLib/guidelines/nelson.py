@@ -3,8 +3,9 @@
 They give a result but no interval, since the published intervals could not be confirmed.
 """
 
-from LungCADLib.guidelines.lesion import Lesion, Verdict
-from LungCADLib.rounding import rounded
+from LungCADLib.common.rounding import rounded
+from LungCADLib.findings.lesion import Lesion
+from LungCADLib.guidelines.verdict import Verdict
 
 NEGATIVE, INDETERMINATE, POSITIVE = "Negative.", "Indeterminate.", "Positive."
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from scipy.special import expit
 
-from LungCADLib.clinical import Context, NoduleType, Uptake
-from LungCADLib.guidelines.lesion import Lesion
-from LungCADLib.rounding import percent
+from LungCADLib.common.rounding import percent
+from LungCADLib.findings.clinical import Context, NoduleType, Uptake
+from LungCADLib.findings.lesion import Lesion
 
 # McWilliams et al., 2013: each term's coefficient in the full models 2a and 2b.
 BROCK = {

@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from LungCADLib import __version__, wording
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Findings, Nodule, Review
-from LungCADLib.followup import wording as growth_wording
-from LungCADLib.followup.timeline import Timeline, date_of
+from LungCADLib import __version__
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.common.rounding import counted
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.labels import PENDING, nodule_name
+from LungCADLib.findings.nodule import Nodule, Review
+from LungCADLib.findings.timeline import Timeline, date_of
 from LungCADLib.guidelines.advice import Advice, advise
-from LungCADLib.rounding import counted
+from LungCADLib.reports import growth_wording, wording
 
 Facts = list[tuple[str, str]]
 
@@ -131,9 +133,7 @@ class Report:
         ]
         for nodule in nodules:
             if (verdict := self.advice.category_of(nodule.id)) and verdict.needs_decision:
-                lines.append(
-                    f"{wording.nodule_name(nodule)} awaits the reader's decision on growth."
-                )
+                lines.append(f"{nodule_name(nodule)} awaits the reader's decision on growth.")
         lines += growth_wording.overview(self.timeline)[1:]
         return list(filter(None, [*lines, self.advice.withheld if nodules else ""]))
 
@@ -145,7 +145,7 @@ class Report:
         ]
 
     def title(self, nodule: Nodule) -> str:
-        return wording.nodule_name(nodule) + " (unreviewed)" * (nodule.review is Review.UNREVIEWED)
+        return nodule_name(nodule) + " (unreviewed)" * (nodule.review is Review.UNREVIEWED)
 
     def facts(self, nodule: Nodule) -> Facts:
         return [
@@ -160,11 +160,11 @@ class Report:
         return verdict.urgency if verdict else 0
 
     def _in_brief(self, nodule: Nodule) -> str:
-        course = growth_wording.course_text(self.timeline, nodule)
-        size = f"{nodule.type or wording.PENDING}, {nodule.whole.reported_mean_mm} mm"
+        follow_up = growth_wording.follow_up_text(self.timeline, nodule)
+        size = f"{nodule.type or PENDING}, {nodule.whole.reported_mean_mm} mm"
         place = wording.place_text(self.findings, nodule)
         looks = wording.suggestions_text(self.findings, nodule)
-        return f"{self.title(nodule)}: {_listed([course, size, place])}{looks and f'; {looks}'}."
+        return f"{self.title(nodule)}: {_listed([follow_up, size, place])}{looks and f'; {looks}'}."
 
 
 def readable_name(dicom_name: str) -> str:

@@ -2,7 +2,7 @@
 
 from highdicom.sr import CodedConcept
 
-from LungCADLib.anatomy import Lobe
+from LungCADLib.imaging.anatomy import Lobe
 
 PRIVATE_SCHEME = "99LUNGCAD"
 MANUFACTURER = "LungCAD"

@@ -9,14 +9,15 @@ import numpy as np
 import pydicom
 from highdicom import sr
 
-from LungCADLib.anatomy import Lungs
-from LungCADLib.clinical import BenignFeature, NoduleType, ReaderInput
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Assessment, Findings, Nodule, Origin, Review, Status
-from LungCADLib.measuring.measurement import Measurement, measure, solid_core
-from LungCADLib.measuring.outline import FULL, Outline
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.findings.clinical import BenignFeature, NoduleType, ReaderInput
+from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.findings.nodule import Assessment, Nodule, Origin, Review
+from LungCADLib.imaging.anatomy import Lungs
+from LungCADLib.imaging.geometry import AXIAL_AXES, Volume, region_at
+from LungCADLib.imaging.measurement import Measurement, measure, solid_core
+from LungCADLib.imaging.outline import FULL, Outline
 from LungCADLib.reports import dicom_codes as codes
-from LungCADLib.scans.geometry import AXIAL_AXES, Volume, region_at
 from LungCADLib.scans.scan import Scan
 
 Group = sr.VolumetricROIMeasurementsAndQualitativeEvaluations

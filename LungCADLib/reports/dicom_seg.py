@@ -7,13 +7,13 @@ import numpy as np
 import pydicom
 
 from LungCADLib import __version__
-from LungCADLib.findings import Nodule, Origin
+from LungCADLib.findings.labels import nodule_color, nodule_name
+from LungCADLib.findings.nodule import Nodule, Origin
 from LungCADLib.reports import dicom_codes as codes
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.dicom_sources import new_series, tracking_id
 from LungCADLib.scans.dicom_files import Frame
 from LungCADLib.storage.segmentation import label_volume
-from LungCADLib.wording import nodule_color, nodule_name
 
 SERIES_NUMBER = 9001
 

@@ -8,15 +8,16 @@ import pydicom
 from highdicom import sr
 
 from LungCADLib import __version__
-from LungCADLib.findings import Nodule, new_uid
-from LungCADLib.measuring.measurement import Measurement
+from LungCADLib.common.rounding import rounded
+from LungCADLib.findings.labels import outside_calibration
+from LungCADLib.findings.nodule import Nodule, new_uid
+from LungCADLib.imaging.measurement import Measurement
 from LungCADLib.reports import dicom_codes as codes
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.dicom_seg import segment_numbers
 from LungCADLib.reports.dicom_sources import new_series, tracking_id
 from LungCADLib.reports.quantities import Sizes, malignancy_percent
-from LungCADLib.rounding import rounded
-from LungCADLib.wording import RESEARCH_USE, outside_calibration
+from LungCADLib.reports.wording import RESEARCH_USE
 
 SERIES_NUMBER = 9002
 DEVICE_UID = "2.25.190541375802640271863319458027713504967"

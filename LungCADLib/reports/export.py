@@ -4,15 +4,16 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Findings, Nodule
-from LungCADLib.malignancy.radiomics import radiomic_features
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.geometry import Volume
+from LungCADLib.inference.malignancy.radiomics import radiomic_features
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.pdf import report_pdf
 from LungCADLib.reports.spreadsheet import Row, nodules_csv
 from LungCADLib.reports.text import report_text
 from LungCADLib.scans.dicom_files import Frame, tolerating_bad_values
-from LungCADLib.scans.geometry import Volume
 from LungCADLib.scans.scan import Scan
 from LungCADLib.storage.ownership import CSV_FILE, PDF_FILE, SEG_FILE, SR_FILE, TEXT_FILE
 from LungCADLib.storage.results import stamp_of, write_reports

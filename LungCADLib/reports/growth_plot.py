@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from LungCADLib.followup.timeline import Change, date_of
-from LungCADLib.rounding import percent, rounded
+from LungCADLib.common.rounding import percent, rounded
+from LungCADLib.findings.timeline import Change, date_of
 
 VOLUME_COLOR, SCORE_COLOR = (0, 114, 178), (213, 94, 0)
 

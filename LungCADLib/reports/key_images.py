@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from LungCADLib.findings import Nodule
-from LungCADLib.measuring.measurement import Measurement
-from LungCADLib.scans.geometry import Grid, Point, Volume
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.geometry import Grid, Point, Volume
+from LungCADLib.imaging.measurement import Measurement
 from LungCADLib.scans.scan import AIR_HU
 
 LUNG_WINDOW_HU, LUNG_LEVEL_HU = 1500, -600

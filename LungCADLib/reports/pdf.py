@@ -5,12 +5,13 @@ from collections.abc import Mapping
 
 from PIL import Image
 
-from LungCADLib import wording
-from LungCADLib.columns import table_columns
-from LungCADLib.findings import Nodule, Prior
-from LungCADLib.followup import wording as growth_wording
-from LungCADLib.followup.pairing import Pairing, is_reliable, place_of
-from LungCADLib.followup.timeline import date_of
+from LungCADLib.findings.findings import Prior
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.pairing import Pairing, is_reliable, place_of
+from LungCADLib.findings.timeline import date_of
+from LungCADLib.imaging.geometry import Volume
+from LungCADLib.reports import growth_wording, wording
+from LungCADLib.reports.columns import table_columns
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.growth_plot import growth_plot
 from LungCADLib.reports.key_images import (
@@ -23,7 +24,6 @@ from LungCADLib.reports.key_images import (
 )
 from LungCADLib.reports.pdf_page import AMBER, GREY, LINE_MM, RED, Page
 from LungCADLib.reports.text import report_text
-from LungCADLib.scans.geometry import Volume
 
 PICTURE_MM, GAP_MM, CAPTION_MM = 43.5, 2.0, 5.0
 PICTURE_PIXELS = 400

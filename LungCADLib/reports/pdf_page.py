@@ -6,7 +6,7 @@ from fpdf import FPDF, FontFace
 
 from LungCADLib.reports import fonts
 from LungCADLib.reports.content import Facts
-from LungCADLib.wording import RESEARCH_USE
+from LungCADLib.reports.wording import RESEARCH_USE
 
 FONT = "DejaVu"
 LINE_MM = 4.3

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from LungCADLib.findings import Findings, Nodule
-from LungCADLib.measuring.measurement import Measurement
-from LungCADLib.rounding import rounded
+from LungCADLib.common.rounding import rounded
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.measurement import Measurement
 
 
 @dataclass(frozen=True)

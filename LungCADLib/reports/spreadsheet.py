@@ -5,13 +5,14 @@ import io
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, fields
 
-from LungCADLib import wording
-from LungCADLib.findings import Findings, Nodule
-from LungCADLib.followup import wording as growth_wording
-from LungCADLib.followup.timeline import Change
+from LungCADLib.common.rounding import rounded
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.labels import outside_calibration, risk_band
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.timeline import Change
+from LungCADLib.reports import growth_wording, wording
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.quantities import Sizes, malignancy_percent
-from LungCADLib.rounding import rounded
 
 Row = dict[str, object]
 # Gives further columns for a nodule of this scan or of a prior.
@@ -66,7 +67,7 @@ def _rows(report: Report) -> Iterator[tuple[Row, Findings, Nodule]]:
         row = (
             _measured(findings, nodule, "current")
             | same
-            | {"change": growth_wording.course_text(timeline, nodule)}
+            | {"change": growth_wording.follow_up_text(timeline, nodule)}
         )
         yield row | (_growth(latest) if latest else {}) | _advice(report, nodule), findings, nodule
         for change in timeline.changes(nodule):
@@ -75,11 +76,11 @@ def _rows(report: Report) -> Iterator[tuple[Row, Findings, Nodule]]:
                 change.prior,
                 change.earlier,
             )
-    for nodule, course in timeline.unpaired_in_latest_prior():
+    for nodule, follow_up in timeline.unpaired_in_latest_prior():
         prior = findings.priors[0].findings
         yield (
             _measured(prior, nodule, "prior")
-            | {"tracking_uid": nodule.tracking_uid, "change": course},
+            | {"tracking_uid": nodule.tracking_uid, "change": follow_up},
             prior,
             nodule,
         )
@@ -94,8 +95,8 @@ def _measured(findings: Findings, nodule: Nodule, time_point: str) -> Row:
         **asdict(Sizes.of(nodule.whole)),
         "malignancy_percent": malignancy_percent(findings, nodule),
         "type": nodule.type,
-        "risk_band": wording.risk_band(findings, nodule),
-        "outside_calibration": ", ".join(wording.outside_calibration(findings, nodule)),
+        "risk_band": risk_band(findings, nodule),
+        "outside_calibration": ", ".join(outside_calibration(findings, nodule)),
         "outside_model_range": nodule.is_mass,
         **{f"core_{name}": value for name, value in core.items()},
         **{

@@ -1,6 +1,6 @@
 """The report as plain text, for a dictation system."""
 
-from LungCADLib import wording
+from LungCADLib.reports import wording
 from LungCADLib.reports.content import Facts, Report
 
 # Dictation systems keep to ASCII; names and notes are left as they are.

@@ -1,0 +1,1 @@
+"""Reading a CT: formats, the choice of series, and checks."""

@@ -10,9 +10,9 @@ import pydicom
 import pydicom.pixels
 from pydicom.multival import MultiValue
 
-from LungCADLib.errors import ScanError
+from LungCADLib.common.errors import ScanError
+from LungCADLib.imaging.geometry import Array, Grid
 from LungCADLib.scans.dicom_files import Frame
-from LungCADLib.scans.geometry import Array, Grid
 from LungCADLib.scans.quality import check_size
 from LungCADLib.scans.scan import AIR_HU, Acquisition, Patient, Scan, Source, to_stored_hu
 

@@ -15,8 +15,8 @@ import numpy as np
 import pydicom
 from pydicom.errors import InvalidDicomError
 
-from LungCADLib.errors import ScanError
-from LungCADLib.scans.geometry import Array
+from LungCADLib.common.errors import ScanError
+from LungCADLib.imaging.geometry import Array
 
 MAX_FILES = 50_000
 MAX_UNZIPPED_BYTES = 20 * 2**30

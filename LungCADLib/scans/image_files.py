@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from LungCADLib.errors import ScanError
-from LungCADLib.scans.geometry import Grid, Volume
+from LungCADLib.common.errors import ScanError
+from LungCADLib.imaging.geometry import Grid, Volume
 from LungCADLib.scans.quality import check_size
 from LungCADLib.scans.scan import Scan, Source, to_stored_hu
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from LungCADLib.errors import ScanError
-from LungCADLib.scans.geometry import Array, Grid
+from LungCADLib.common.errors import ScanError
+from LungCADLib.imaging.geometry import Array, Grid
 from LungCADLib.scans.scan import Scan, Source
 
 MAX_SIDE_VOXELS = 4096

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.errors import ScanError
+from LungCADLib.common.errors import ScanError
+from LungCADLib.imaging.geometry import Grid, Volume
 from LungCADLib.scans.dicom import assemble_scan, describe_series, stack_frames
 from LungCADLib.scans.dicom_files import files_at, openers_for, read_frames, tolerating_bad_values
-from LungCADLib.scans.geometry import Grid, Volume
 from LungCADLib.scans.image_files import is_image_file, read_image_file
 from LungCADLib.scans.quality import check_size, checked
 from LungCADLib.scans.scan import Scan, Source, to_stored_hu

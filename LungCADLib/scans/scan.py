@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from LungCADLib.errors import ScanError
-from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Point, Volume
+from LungCADLib.common.errors import ScanError
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Point, Volume
 
 if TYPE_CHECKING:
     from LungCADLib.scans.dicom_files import Frame

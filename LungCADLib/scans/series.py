@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.errors import ScanError
+from LungCADLib.common.errors import ScanError
 from LungCADLib.scans.dicom import acquisition_of, patient_of, stack_frames
 from LungCADLib.scans.dicom_files import Frame
 

@@ -1,0 +1,1 @@
+"""Results folders, their schema and migrations; tables."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from LungCADLib.errors import ResultsError
+from LungCADLib.common.errors import ResultsError
 
 PARTIAL_PREFIX = ".partial-"
 

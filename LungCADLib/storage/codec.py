@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
 
 MAX_MASK_VOXELS = 2**29
 PACKED_TYPES = {"uint8": "u1", "int16": "<i2"}

@@ -3,13 +3,14 @@
 import json
 from typing import Any
 
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Findings, Nodule, Status
-from LungCADLib.followup.timeline import Change, Timeline
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.findings.labels import outside_calibration, risk_band
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.timeline import Change, Timeline
 from LungCADLib.guidelines.advice import Advice, advise
-from LungCADLib.measuring.measurement import Measurement
+from LungCADLib.imaging.measurement import Measurement
 from LungCADLib.storage.codec import decode, encode
-from LungCADLib.wording import outside_calibration, risk_band
 
 FORMAT_VERSION = 1
 
@@ -34,8 +35,8 @@ def _derived(findings: Findings) -> dict[str, Any]:
             for nodule in sorted(findings.nodules, key=lambda one: -(findings.malignancy(one) or 0))
         ],
         "unpaired_prior_nodules": [
-            {"prior_id": nodule.id, "follow_up": course}
-            for nodule, course in timeline.unpaired_in_latest_prior()
+            {"prior_id": nodule.id, "follow_up": follow_up}
+            for nodule, follow_up in timeline.unpaired_in_latest_prior()
         ],
     }
 
@@ -48,7 +49,7 @@ def dump_state(findings: Findings) -> str:
 def parse_findings(content: str | bytes, name: str) -> Findings:
     """Raises `ResultsError`, naming `name`, if the content is damaged or from a later version."""
     try:
-        document = json.loads(content)
+        document = json.loads(content, object_hook=_with_todays_names)
         if document["format_version"] > FORMAT_VERSION:
             raise ResultsError(f"{name} was written by a newer LungCAD. Upgrade to open it.")
         findings = decode(Findings, document["state"])
@@ -63,6 +64,10 @@ def parse_findings(content: str | bytes, name: str) -> Findings:
         RecursionError,
     ) as error:
         raise ResultsError(f"{name} is damaged, or is not LungCAD's ({error}).") from error
+
+
+def _with_todays_names(stored: dict[str, Any]) -> dict[str, Any]:
+    return {"alignment" if key == "mapping" else key: value for key, value in stored.items()}
 
 
 def _summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
@@ -97,7 +102,7 @@ def _history(timeline: Timeline, nodule: Nodule) -> dict[str, Any]:
     latest = timeline.latest_change(nodule)
     return {
         "tracking_uid": timeline.tracking_uid(nodule),
-        "follow_up": timeline.course(nodule),
+        "follow_up": timeline.follow_up(nodule),
         "trend": timeline.trend(nodule),
         "growth": _growth(latest) if latest else None,
         "growth_since_each_prior": [_growth(change) for change in timeline.changes(nodule)],

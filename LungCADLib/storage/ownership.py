@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
-from LungCADLib.errors import ResultsError
+from LungCADLib.common.errors import ResultsError
 
 MANIFEST_FILE = ".lungcad-files.json"
 SEGMENTATION_FILE = "nodules.seg.nrrd"

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Findings
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.findings.findings import Findings
 from LungCADLib.storage.atomic import PARTIAL_PREFIX, recover, staged
 from LungCADLib.storage.findings_json import dump_findings, parse_findings
 from LungCADLib.storage.ownership import (

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.findings import Findings
-from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume
-from LungCADLib.wording import nodule_color, nodule_name, segment_id
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.labels import nodule_color, nodule_name, segment_id
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Volume
 
 
 def label_volume(findings: Findings, labels: dict[int, int] | None = None) -> Volume:

@@ -10,12 +10,12 @@ from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
-from LungCADLib.networks.chest import POSE, SIDE_MULTIPLE, SPACING_MM, Cell, parts_of
-from LungCADLib.networks.runtime import best_device, mixed_precision
-from LungCADLib.phantom import chest_phantom
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume
-from LungCADLib.scans.masks import filled_in_slices, largest_part
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Volume
+from LungCADLib.imaging.masks import filled_in_slices, largest_part
+from LungCADLib.inference.networks.chest import POSE, SIDE_MULTIPLE, SPACING_MM, Cell, parts_of
+from LungCADLib.inference.networks.runtime import best_device, mixed_precision
+from LungCADLib.inference.recipe import Recipe
+from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.training import chests as labelling
 from LungCADLib.training import region_growing as growing

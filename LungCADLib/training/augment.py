@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from LungCADLib.scans.geometry import AXIAL_AXES, Array
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

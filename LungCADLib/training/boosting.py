@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from LungCADLib.malignancy.radiomics import Features
-from LungCADLib.malignancy.stacking import log_loss
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.inference.malignancy.radiomics import Features
+from LungCADLib.inference.malignancy.stacking import log_loss
+from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.augment import log_uniform
 from LungCADLib.training.folds import patient_folds
 

@@ -1,6 +1,6 @@
 """The words of a model card. Its figures come from `figures` and `validation`."""
 
-from LungCADLib.models import Card
+from LungCADLib.inference.models import Card
 
 PURPOSES = {
     "detector": "Finds nodules at 1 mm: an anchor-free Retina U-Net.",

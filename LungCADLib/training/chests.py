@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.scans.geometry import Array, Grid, Point, Volume
+from LungCADLib.imaging.geometry import Array, Grid, Point, Volume
 from LungCADLib.storage.codec import decode
 from LungCADLib.training import region_growing as growing
 

@@ -10,11 +10,11 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 from torch.nn import functional
 
-from LungCADLib.malignancy.families import RATER, spacing_for
-from LungCADLib.networks.rater import OUTPUTS
-from LungCADLib.networks.runtime import best_device, mixed_precision
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Volume
+from LungCADLib.inference.malignancy.families import RATER, spacing_for
+from LungCADLib.inference.networks.rater import OUTPUTS
+from LungCADLib.inference.networks.runtime import best_device, mixed_precision
+from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.augment import random_axes, random_flips, reacquire
 from LungCADLib.training.data import Cube
 from LungCADLib.training.loop import OnStep, as_batch, fit

@@ -8,9 +8,9 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from LungCADLib.clinical import NoduleType
-from LungCADLib.malignancy.ensemble import TypeThresholds
-from LungCADLib.scans.geometry import Array, Volume, bounding_region
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.imaging.geometry import Array, Volume, bounding_region
+from LungCADLib.inference.malignancy.ensemble import TypeThresholds
 from LungCADLib.scans.scan import Scan
 
 Split = Literal["train", "val"]

@@ -8,10 +8,10 @@ from monai.losses import DiceLoss
 from torch import Tensor, nn
 from torch.nn import functional
 
-from LungCADLib.networks.runtime import Predictor, best_device, mixed_precision
-from LungCADLib.networks.unet import CELL_VOXELS, RetinaUNet, cell_centers, decode_boxes
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Array, bounding_region
+from LungCADLib.imaging.geometry import Array, bounding_region
+from LungCADLib.inference.networks.runtime import Predictor, best_device, mixed_precision
+from LungCADLib.inference.networks.unet import CELL_VOXELS, RetinaUNet, cell_centers, decode_boxes
+from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.data import Cube
 from LungCADLib.training.detector_crops import Crop, DetectorCrops
 from LungCADLib.training.lesions import Background

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.detection.boxes import Candidate
-from LungCADLib.detection.candidates import ALL_FLIPS, detect
-from LungCADLib.networks.runtime import Predictor
-from LungCADLib.scans.geometry import Array, Grid, Volume, region_at
+from LungCADLib.imaging.geometry import Array, Grid, Volume, region_at
+from LungCADLib.inference.detection.boxes import Candidate
+from LungCADLib.inference.detection.candidates import ALL_FLIPS, detect
+from LungCADLib.inference.networks.runtime import Predictor
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.training.augment import log_uniform, random_axes, random_flips, reacquire
 from LungCADLib.training.data import CUBE_VOXELS, Cube

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.training.tumours import smooth_noise
 

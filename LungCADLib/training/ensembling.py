@@ -6,31 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from LungCADLib.clinical import NoduleType
 from LungCADLib.evaluation.auc import delong_p
 from LungCADLib.evaluation.roc import operating_thresholds
-from LungCADLib.malignancy.calibration import Logistic
-from LungCADLib.malignancy.ensemble import Ensemble, TypeThresholds
-from LungCADLib.malignancy.families import RATER, TITLES
-from LungCADLib.malignancy.stacking import Stack, log_loss
-from LungCADLib.measuring.measurement import has_plain_core
-from LungCADLib.models import ENSEMBLE, read_card, save_card, version_of
-from LungCADLib.networks.rater import OUTPUTS
-from LungCADLib.scans.geometry import Array
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.imaging.measurement import has_plain_core
+from LungCADLib.inference.malignancy.calibration import Logistic
+from LungCADLib.inference.malignancy.ensemble import Ensemble, TypeThresholds
+from LungCADLib.inference.malignancy.families import RATER, TITLES
+from LungCADLib.inference.malignancy.stacking import Stack, log_loss
+from LungCADLib.inference.models import ENSEMBLE, read_card, save_card, version_of
+from LungCADLib.inference.networks.rater import OUTPUTS
 from LungCADLib.storage.codec import decode, encode
 from LungCADLib.training import cards, figures
 from LungCADLib.training.families import Families
-from LungCADLib.training.workshop import Workshop, counts_of
+from LungCADLib.training.setup import TrainingSetup, counts_of
 
 MIN_SOLID_RECALL = 0.93
 
 
-def fit_ensemble(shop: Workshop, trained: Families) -> None:
+def fit_ensemble(setup: TrainingSetup, trained: Families) -> None:
     """Everything here is fitted to outputs for patients whom a member did not train on."""
-    cubes = shop.cubes
+    cubes = setup.cubes
     decided = np.array([label is not None for label in trained.labels])
     labels = np.array([bool(label) for label in trained.labels])[decided]
-    held_out = {name: trained.held_out_outputs(name) for name in TITLES if shop.holds(name)}
+    held_out = {name: trained.held_out_outputs(name) for name in TITLES if setup.holds(name)}
     outputs = {name: values[:, 0] for name, values in held_out.items()}
     long_axis_mm = np.array([one.long_axis_mm for one in trained.measured])
     judge = _Judge(
@@ -41,7 +41,7 @@ def fit_ensemble(shop: Workshop, trained: Families) -> None:
         labels,
         trained.folds[decided],
     )
-    chosen = judge.select(list(outputs), shop.recipes.min_gain)
+    chosen = judge.select(list(outputs), setup.recipes.min_gain)
 
     stack = Stack.fit({name: outputs[name][decided] for name in chosen}, labels)
     log_odds = stack.log_odds(outputs)
@@ -63,16 +63,16 @@ def fit_ensemble(shop: Workshop, trained: Families) -> None:
             for one, core in zip(texture, cores, strict=True)
         ]
 
-    types = _type_thresholds(shop, types_under)
+    types = _type_thresholds(setup, types_under)
     basis = cards.basis(len(labels), int(labels.sum()), has_outcomes=has_outcomes)
     ensemble = Ensemble(
         stack, calibration, operating_thresholds(labels, scores[decided]), types, basis
     )
 
     patients = np.array([cube.patient for cube in cubes])
-    card = cards.describe(ENSEMBLE, shop.data.description, counts_of(cubes)) | {
+    card = cards.describe(ENSEMBLE, setup.data.description, counts_of(cubes)) | {
         "fitted_to": {
-            name: version_of(read_card(shop.output, name)["weights"])
+            name: version_of(read_card(setup.output, name)["weights"])
             for name in dict.fromkeys([RATER, *chosen])
         },
         "settings": encode(ensemble),
@@ -83,7 +83,7 @@ def fit_ensemble(shop: Workshop, trained: Families) -> None:
             "diagnosed_patients": figures.diagnosed(cubes, scores),
         },
     }
-    save_card(shop.output, ENSEMBLE, card)
+    save_card(setup.output, ENSEMBLE, card)
 
 
 class _Judge:
@@ -138,14 +138,14 @@ class _Judge:
 
 
 def _type_thresholds(
-    shop: Workshop, types_under: Callable[[TypeThresholds], list[NoduleType]]
+    setup: TrainingSetup, types_under: Callable[[TypeThresholds], list[NoduleType]]
 ) -> TypeThresholds:
     """A regression shrinks rare ratings towards solid, so its thresholds are not the readers'."""
-    truth = np.array([cube.type for cube in shop.cubes])
+    truth = np.array([cube.type for cube in setup.cubes])
     if not all(kind in truth for kind in NoduleType):
         return (
-            decode(Ensemble, read_card(shop.base, ENSEMBLE)["settings"]).types
-            if shop.base
+            decode(Ensemble, read_card(setup.base, ENSEMBLE)["settings"]).types
+            if setup.base
             else TypeThresholds()
         )
 

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from LungCADLib.errors import LungCADError
-from LungCADLib.malignancy import families
-from LungCADLib.malignancy.radiomics import Features
-from LungCADLib.measuring.measurement import Measurement
-from LungCADLib.models import load_model, read_card, version_of
-from LungCADLib.scans.geometry import Array
+from LungCADLib.common.errors import LungCADError
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.imaging.measurement import Measurement
+from LungCADLib.inference.malignancy import families
+from LungCADLib.inference.malignancy.radiomics import Features
+from LungCADLib.inference.models import load_model, read_card, version_of
 from LungCADLib.storage.atomic import write_atomically
 from LungCADLib.training.classifiers import train_classifier
 from LungCADLib.training.folds import member_rows, own_fold, patient_folds
+from LungCADLib.training.setup import TrainingSetup, counts_of
 from LungCADLib.training.validation import own_outlines
-from LungCADLib.training.workshop import Workshop, counts_of
 
 MIN_CASES_PER_CLASS = 5
 
 
 class Families:
-    def __init__(self, shop: Workshop) -> None:
-        self._shop = shop
+    def __init__(self, setup: TrainingSetup) -> None:
+        self._shop = setup
 
     @cached_property
     def labels(self) -> list[bool | None]:
@@ -46,20 +46,20 @@ class Families:
         return own_outlines(self._shop.cubes, load_model(self._shop.output, "outliner").members)
 
     def train(self, name: str) -> None:
-        shop = self._shop
-        members = [self._train_member(name, member) for member in range(shop.recipe(name).members)]
+        setup = self._shop
+        members = [self._train_member(name, member) for member in range(setup.recipe(name).members)]
         used = [
-            cube for cube in shop.cubes if name == families.RATER or cube.is_malignant is not None
+            cube for cube in setup.cubes if name == families.RATER or cube.is_malignant is not None
         ]
-        shop.save(name, members, counts_of(used))
+        setup.save(name, members, counts_of(used))
 
     def held_out_outputs(self, name: str) -> Array:
         """(nodules, outputs), each row from the members that did not train on its patient."""
-        shop, model = self._shop, load_model(self._shop.output, name)
-        is_trained_here = model.card["data"]["source"] == shop.data.description
+        setup, model = self._shop, load_model(self._shop.output, name)
+        is_trained_here = model.card["data"]["source"] == setup.data.description
         rows = []
-        for index, (cube, fold) in enumerate(zip(shop.cubes, self.folds, strict=True)):
-            shop.on_progress(f"Scoring the training nodules with {name}", index / len(shop.cubes))
+        for index, (cube, fold) in enumerate(zip(setup.cubes, self.folds, strict=True)):
+            setup.on_progress(f"Scoring the training nodules with {name}", index / len(setup.cubes))
             members = [
                 one
                 for member, one in enumerate(model.members)
@@ -76,38 +76,38 @@ class Families:
         return np.array(rows)
 
     def _train_member(self, name: str, member: int) -> Any:
-        shop, recipe = self._shop, self._shop.recipe(name)
+        setup, recipe = self._shop, self._shop.recipe(name)
         rows = [
             row
             for row in np.flatnonzero(member_rows(member, self.folds, self.labels, recipe))
             if name == families.RATER or self.labels[row] is not None
         ]
         if name != families.BOOSTED:
-            network, rest = shop.start(name, member)
-            train_classifier(name, network, [shop.cubes[row] for row in rows], *rest)
+            network, rest = setup.start(name, member)
+            train_classifier(name, network, [setup.cubes[row] for row in rows], *rest)
             return network
         from LungCADLib.training.boosting import train_booster
 
         features = [self._features[row] for row in rows]
-        shop.on_progress(f"Training {name} {member + 1} of {recipe.members}", 0)
+        setup.on_progress(f"Training {name} {member + 1} of {recipe.members}", 0)
         return train_booster(
             features,
             np.array([self.labels[row] for row in rows]),
-            [shop.cubes[row].patient for row in rows],
+            [setup.cubes[row].patient for row in rows],
             recipe,
         )
 
     @cached_property
     def _features(self) -> list[Features]:
-        shop = self._shop
+        setup = self._shop
         made_from = version_of(
-            [read_card(shop.output, "outliner")["weights"], [cube.id for cube in shop.cubes]]
+            [read_card(setup.output, "outliner")["weights"], [cube.id for cube in setup.cubes]]
         )
-        cache = shop.checkpoint(f"features-{made_from}.json")
+        cache = setup.checkpoint(f"features-{made_from}.json")
         if not cache.exists():
             features = []
-            for index, (cube, measured) in enumerate(zip(shop.cubes, self.measured, strict=True)):
-                shop.on_progress("Computing radiomic features", index / len(shop.cubes))
+            for index, (cube, measured) in enumerate(zip(setup.cubes, self.measured, strict=True)):
+                setup.on_progress("Computing radiomic features", index / len(setup.cubes))
                 features.append(families.nodule_features(measured.outline, cube.hu))
             write_atomically(cache, json.dumps(features).encode())
         return json.loads(cache.read_bytes())

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from LungCADLib.clinical import NoduleType
 from LungCADLib.evaluation.auc import WeightedAuc, auc
 from LungCADLib.evaluation.bootstrap import Bootstrap, interval
-from LungCADLib.malignancy.calibration import SCREENING_BANDS, band_means
-from LungCADLib.scans.geometry import Array
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.inference.malignancy.calibration import SCREENING_BANDS, band_means
 from LungCADLib.training.data import Cube
 
 Figures = dict[str, Any]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 
-from LungCADLib.scans.geometry import Array, Grid, Point, Volume
+from LungCADLib.imaging.geometry import Array, Grid, Point, Volume
 from LungCADLib.training.chests import ChestLabels
 
 # Rows: two LPS directions along the fissure's usual plane, and the one towards the lobe below it.

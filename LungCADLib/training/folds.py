@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Array
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.inference.recipe import Recipe
 
 
 def patient_folds(patients: list[str], count: int) -> Array:

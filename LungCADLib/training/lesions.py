@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.anatomy import Lungs
-from LungCADLib.detection.candidates import search_volume
-from LungCADLib.detection.lungs import segment_lungs
-from LungCADLib.scans.geometry import Array, Grid, Volume
+from LungCADLib.imaging.anatomy import Lungs
+from LungCADLib.imaging.geometry import Array, Grid, Volume
+from LungCADLib.inference.detection.candidates import search_volume
+from LungCADLib.inference.detection.lungs import segment_lungs
 from LungCADLib.training.augment import log_uniform, random_axes
 from LungCADLib.training.data import Cube, LabelledScan
 

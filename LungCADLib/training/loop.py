@@ -11,10 +11,10 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from LungCADLib.errors import ModelError
-from LungCADLib.networks.runtime import best_device
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Array
+from LungCADLib.common.errors import ModelError
+from LungCADLib.imaging.geometry import Array
+from LungCADLib.inference.networks.runtime import best_device
+from LungCADLib.inference.recipe import Recipe
 
 CHECKPOINT_STEPS = 100
 WARM_UP_SHARE = 0.02

@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 from torch.nn import functional
 
-from LungCADLib.networks.runtime import Predictor, best_device, mixed_precision
-from LungCADLib.networks.unet import SIDE_MULTIPLE
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume, bounding_region, region_at
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Volume, bounding_region, region_at
+from LungCADLib.inference.networks.runtime import Predictor, best_device, mixed_precision
+from LungCADLib.inference.networks.unet import SIDE_MULTIPLE
+from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.augment import in_another_phase, log_uniform, reacquire
 from LungCADLib.training.chests import SPACING_MM, Chest
 from LungCADLib.training.diseases import hazy

@@ -6,10 +6,10 @@ import numpy as np
 from monai.losses import DiceCELoss
 from torch import Tensor, nn
 
-from LungCADLib.detection.patches import patch_grid, patch_spacing_mm
-from LungCADLib.networks.runtime import best_device, mixed_precision
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Array, Grid, Volume
+from LungCADLib.imaging.geometry import Array, Grid, Volume
+from LungCADLib.inference.detection.patches import patch_grid, patch_spacing_mm
+from LungCADLib.inference.networks.runtime import best_device, mixed_precision
+from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.augment import log_uniform, random_axes, random_flips, reacquire
 from LungCADLib.training.data import Cube
 from LungCADLib.training.lesions import (

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from LungCADLib.recipe import Recipe
+from LungCADLib.inference.recipe import Recipe
 
 
 @dataclass(frozen=True)

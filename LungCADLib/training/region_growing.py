@@ -4,8 +4,8 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from LungCADLib.scans.geometry import Array, Grid, Point, Volume
-from LungCADLib.scans.masks import largest_part
+from LungCADLib.imaging.geometry import Array, Grid, Point, Volume
+from LungCADLib.imaging.masks import largest_part
 
 AERATED_BELOW_HU = -450
 WIDER_THAN_AIRWAYS_MM = 14.0

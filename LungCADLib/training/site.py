@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.clinical import NoduleType
-from LungCADLib.errors import LungCADError, ScanError
-from LungCADLib.findings import Origin
-from LungCADLib.jobs.stored_scans import scan_of
-from LungCADLib.measuring.measurement import Measurement, measure
-from LungCADLib.measuring.outline import Outline
-from LungCADLib.models import Models, version_of
-from LungCADLib.networks.rater import OUTPUTS
-from LungCADLib.pipeline import nodule_at
-from LungCADLib.progress import OnProgress
-from LungCADLib.scans.geometry import AXIAL_AXES, Array, Grid, Volume, bounding_region
+from LungCADLib.common.errors import LungCADError, ScanError
+from LungCADLib.common.progress import OnProgress
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.nodule import Origin
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Volume, bounding_region
+from LungCADLib.imaging.measurement import Measurement, measure
+from LungCADLib.imaging.outline import Outline
+from LungCADLib.inference.models import Models, version_of
+from LungCADLib.inference.networks.rater import OUTPUTS
+from LungCADLib.inference.search import nodule_at
 from LungCADLib.scans.image_files import read_image_file
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.scans.scan import Scan
+from LungCADLib.storage.stored_scans import scan_of
 from LungCADLib.training.data import CUBE_VOXELS, Cube, LabelledScan, Split, is_test_patient
 from LungCADLib.training.site_listing import Listed, Mark, list_scans
 

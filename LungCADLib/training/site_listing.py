@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCADLib.clinical import NoduleType
-from LungCADLib.errors import LungCADError
+from LungCADLib.common.errors import LungCADError
 from LungCADLib.evaluation.case_table import yes_or_no
 from LungCADLib.evaluation.mark_sources import CENTER, confirmed_nodules
-from LungCADLib.findings import Findings, Nodule, Origin, Status
-from LungCADLib.scans.geometry import Point, as_point
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.findings.nodule import Nodule, Origin
+from LungCADLib.imaging.geometry import Point, as_point
 from LungCADLib.scans.image_files import SUFFIXES
 from LungCADLib.storage.results import FINDINGS_FILE, load, results_folders_in
-from LungCADLib.tables import PATIENT, Table, read_table
+from LungCADLib.storage.tables import PATIENT, Table, read_table
 
 SCAN = ("path", "scan", "seriesuid", "SeriesInstanceUID")
 OUTCOME = ("outcome", "label")

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.scans.geometry import Array, Grid, Volume
+from LungCADLib.imaging.geometry import Array, Grid, Volume
 from LungCADLib.training import region_growing as growing
 from LungCADLib.training.augment import log_uniform, random_axes
 from LungCADLib.training.chests import Chest

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.clinical import NoduleType
-from LungCADLib.detection.boxes import Candidate
-from LungCADLib.detection.lungs import segment_lungs
-from LungCADLib.detection.outlines import outline_candidate
 from LungCADLib.evaluation.froc import CPM_RATES, Froc
 from LungCADLib.evaluation.mark_sources import marks_of
 from LungCADLib.evaluation.matching import Marks, ScanMatch, match_scan
-from LungCADLib.findings import Nodule
-from LungCADLib.measuring.measurement import Measurement
-from LungCADLib.measuring.outline import FULL, Outline, dice
-from LungCADLib.models import Models
-from LungCADLib.networks.runtime import Predictor
-from LungCADLib.phantom import blurred_sphere
-from LungCADLib.pipeline import analyze_scan, measure_points
-from LungCADLib.scans.geometry import Array, Grid, as_point
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.geometry import Array, Grid, as_point
+from LungCADLib.imaging.measurement import Measurement
+from LungCADLib.imaging.outline import FULL, Outline, dice
+from LungCADLib.inference.detection.boxes import Candidate
+from LungCADLib.inference.detection.lungs import segment_lungs
+from LungCADLib.inference.detection.outlines import outline_candidate
+from LungCADLib.inference.models import Models
+from LungCADLib.inference.networks.runtime import Predictor
+from LungCADLib.inference.pipeline import analyze_scan, measure_points
+from LungCADLib.scans.phantom import blurred_sphere
 from LungCADLib.scans.scan import Scan, Source
 from LungCADLib.training import figures
 from LungCADLib.training.data import Cube, LabelledScan

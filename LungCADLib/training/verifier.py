@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from LungCADLib.networks.runtime import Predictor, best_device, mixed_precision
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.imaging.geometry import Volume
+from LungCADLib.inference.networks.runtime import Predictor, best_device, mixed_precision
+from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.data import Cube
 from LungCADLib.training.detector_crops import DetectorCrops
 from LungCADLib.training.lesions import Background, mass_donors

@@ -10,16 +10,16 @@ from monai.losses import FocalLoss
 from torch import Tensor, nn
 from torch.nn import functional
 
-from LungCADLib.anatomy import Lungs
-from LungCADLib.findings import ScanEvidence
-from LungCADLib.malignancy.calibration import Logistic
-from LungCADLib.malignancy.stacking import Stack
-from LungCADLib.malignancy.whole_scan import lungs_grid
-from LungCADLib.models import Card
-from LungCADLib.networks.runtime import best_device, mixed_precision
-from LungCADLib.networks.whole_scan import ScanAttention
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Array, Volume
+from LungCADLib.findings.findings import ScanEvidence
+from LungCADLib.imaging.anatomy import Lungs
+from LungCADLib.imaging.geometry import Array, Volume
+from LungCADLib.inference.malignancy.calibration import Logistic
+from LungCADLib.inference.malignancy.stacking import Stack
+from LungCADLib.inference.malignancy.whole_scan import lungs_grid
+from LungCADLib.inference.models import Card
+from LungCADLib.inference.networks.runtime import best_device, mixed_precision
+from LungCADLib.inference.networks.whole_scan import ScanAttention
+from LungCADLib.inference.recipe import Recipe
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.storage.codec import encode
 from LungCADLib.training.loop import OnStep, as_batch, fit

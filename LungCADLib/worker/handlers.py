@@ -7,21 +7,22 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from LungCADLib.anatomy import Lungs
-from LungCADLib.detection.lungs import lungs_if_any, segment_lungs
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Findings
-from LungCADLib.followup.looking import look_for
-from LungCADLib.followup.registration import register
-from LungCADLib.jobs.diagnosis import doctor
-from LungCADLib.jobs.stored_scans import scan_of
-from LungCADLib.malignancy.assessment import assess
-from LungCADLib.models import Models
-from LungCADLib.pipeline import analyze_scan, blank_findings, nodule_at
-from LungCADLib.progress import OnProgress, stage
+from LungCADLib.api.doctor import doctor
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.common.progress import OnProgress, stage
+from LungCADLib.findings.findings import Findings
+from LungCADLib.imaging.anatomy import Lungs
+from LungCADLib.inference.counterparts import look_for
+from LungCADLib.inference.detection.lungs import lungs_if_any, segment_lungs
+from LungCADLib.inference.malignancy.assessment import assess
+from LungCADLib.inference.models import Models
+from LungCADLib.inference.pipeline import analyze_scan, blank_findings
+from LungCADLib.inference.registration import register
+from LungCADLib.inference.search import nodule_at
 from LungCADLib.reports.content import Report
 from LungCADLib.scans.reading import adopt_scan
 from LungCADLib.scans.scan import Scan
+from LungCADLib.storage.stored_scans import scan_of
 from LungCADLib.worker import protocol
 
 CACHED_SCANS = 4

@@ -13,10 +13,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from LungCADLib.findings import Assessment, Findings, Nodule
-from LungCADLib.followup.mapping import Mapping
-from LungCADLib.measuring.outline import Outline
-from LungCADLib.scans.geometry import Grid, Point, Volume
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.nodule import Assessment, Nodule
+from LungCADLib.imaging.alignment import Alignment
+from LungCADLib.imaging.geometry import Grid, Point, Volume
+from LungCADLib.imaging.outline import Outline
 from LungCADLib.storage.codec import decode, encode
 
 CANCEL = "Cancel"
@@ -101,7 +102,7 @@ class Assess(Request):
 
 @dataclass(frozen=True)
 class Register(Request):
-    result = Mapping
+    result = Alignment
     is_long = True
     scan: str
     prior_scan: str

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from LungCADLib.errors import explain
+from LungCADLib.common.errors import explain
 from LungCADLib.storage.codec import encode
 from LungCADLib.worker import protocol
 from LungCADLib.worker.handlers import Handlers

@@ -16,18 +16,18 @@ import SimpleITK as sitk
 from PIL import Image, ImageDraw
 
 import LungCADLib
-from LungCADLib.anatomy import LEFT, RIGHT
-from LungCADLib.clinical import Sign
-from LungCADLib.detection.lungs import segment_lungs
-from LungCADLib.errors import ScanError
-from LungCADLib.models import Models
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume, region_at
+from LungCADLib.common.errors import ScanError
+from LungCADLib.findings.clinical import Sign
+from LungCADLib.imaging.anatomy import LEFT, RIGHT
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume, region_at
+from LungCADLib.inference.detection.lungs import segment_lungs
+from LungCADLib.inference.models import Models
+from LungCADLib.reports.wording import CALCIUM_SIGNS, scan_result
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.scans.scan import Scan, Source
 from LungCADLib.training.figures import share
 from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.validation import measure_all
-from LungCADLib.wording import CALCIUM_SIGNS, scan_result
 
 # A point in each scan's tumour: model-labelled, or LUNA16's, or else radiotherapy's contours.
 TUMOURS = {

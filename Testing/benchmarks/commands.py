@@ -17,12 +17,12 @@ from sklearn.metrics import roc_auc_score
 
 import LungCADLib
 from benchmarks.timing import report, timed
-from LungCADLib.detection.lungs import segment_lungs
-from LungCADLib.malignancy.assessment import assess
-from LungCADLib.models import Models
-from LungCADLib.scans.geometry import Grid, Volume
+from LungCADLib.imaging.geometry import Grid, Volume
+from LungCADLib.inference.detection.lungs import segment_lungs
+from LungCADLib.inference.malignancy.assessment import assess
+from LungCADLib.inference.models import Models
 from LungCADLib.scans.reading import read_scan
-from LungCADLib.tables import read_table
+from LungCADLib.storage.tables import read_table
 from support.files import as_dicom, write_datasets
 from support.simulation import Breath, free_places, rescanned
 

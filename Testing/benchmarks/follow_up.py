@@ -17,10 +17,10 @@ import numpy as np
 import SimpleITK as sitk
 
 import LungCADLib
-from LungCADLib.detection.lungs import segment_lungs
-from LungCADLib.followup.pairing import Course
-from LungCADLib.followup.timeline import Timeline, Trend
-from LungCADLib.models import Models
+from LungCADLib.findings.pairing import FollowUp
+from LungCADLib.findings.timeline import Timeline, Trend
+from LungCADLib.inference.detection.lungs import segment_lungs
+from LungCADLib.inference.models import Models
 from LungCADLib.scans.image_files import to_image
 from LungCADLib.training.lidc import Lidc
 from support.simulation import Breath, copy_of, free_places, implant, rescanned
@@ -82,7 +82,9 @@ def score(timeline, breath, implants, tally):
         for fate, place, cube in implants
         if "added" in fate
     ]
-    called_new = [one for one in timeline.findings.nodules if timeline.course(one) is Course.NEW]
+    called_new = [
+        one for one in timeline.findings.nodules if timeline.follow_up(one) is FollowUp.NEW
+    ]
     tally["others called new, per pair"].append(sum(one not in added for one in called_new))
     for fate, place, cube in implants:
         then, now = (
@@ -90,17 +92,19 @@ def score(timeline, breath, implants, tally):
             at(timeline.findings, breath.to_later(place), cube),
         )
         tally["registration error, mm"].append(
-            np.linalg.norm(prior.mapping.to_prior(breath.to_later(place)) - place)
+            np.linalg.norm(prior.alignment.to_prior(breath.to_later(place)) - place)
         )
         tally["implants found in either scan"].append(bool(then or now))
         if fate.startswith("added"):
-            tally[f"{fate}: called new"].append(bool(now) and timeline.course(now) is Course.NEW)
+            tally[f"{fate}: called new"].append(
+                bool(now) and timeline.follow_up(now) is FollowUp.NEW
+            )
             tally["added and found: called new"] += (
-                [timeline.course(now) is Course.NEW] if now else []
+                [timeline.follow_up(now) is FollowUp.NEW] if now else []
             )
         elif fate == "removed":
             tally["removed and found: called resolved"] += (
-                [timeline.pairings[0].prior[then.id] is Course.RESOLVED] if then else []
+                [timeline.pairings[0].prior[then.id] is FollowUp.RESOLVED] if then else []
             )
         elif then or now:
             change = now and timeline.latest_change(now)
@@ -132,7 +136,7 @@ def main(data, seed=0):
             start = time.perf_counter()
             compared = LungCADLib.compare(folders, models=models)
             tally["seconds to compare"].append(time.perf_counter() - start)
-        tally["similarity"].append(compared.priors[0].mapping.similarity)
+        tally["similarity"].append(compared.priors[0].alignment.similarity)
         score(Timeline(compared), breath, implants, tally)
     for name, values in tally.items():
         if all(isinstance(value, bool) for value in values):

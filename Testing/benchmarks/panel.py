@@ -16,7 +16,7 @@ import numpy as np
 sys.path.append(str(Path(__file__).parents[2] / "LungCAD"))
 
 import LungCADLib
-from LungCADLib.detection.lungs import segment_lungs
+from LungCADLib.inference.detection.lungs import segment_lungs
 from LungCADLib.scans.reading import read_scan
 from support.reader import Reader
 from support.simulation import free_places

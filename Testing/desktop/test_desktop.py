@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import LungCADLib
-from LungCADLib.phantom import chest_phantom
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.imaging.geometry import Volume
+from LungCADLib.scans.phantom import chest_phantom
 from support.files import REPOSITORY, as_dicom, write_datasets, write_image
 
 SLICER = os.environ.get("LUNGCAD_SLICER")

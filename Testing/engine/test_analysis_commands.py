@@ -13,14 +13,15 @@ import torch
 from scipy import ndimage
 
 import LungCADLib
-from LungCADLib.clinical import NoduleType
-from LungCADLib.errors import ResultsError, ScanError, TableError
-from LungCADLib.findings import Review
-from LungCADLib.models import Models
-from LungCADLib.phantom import DEMO_NODULES, Sphere, blurred_sphere, chest_phantom
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.common.errors import ResultsError, ScanError, TableError
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.labels import risk_band
+from LungCADLib.findings.nodule import Review
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.inference.models import Models
+from LungCADLib.reports.wording import scan_result
+from LungCADLib.scans.phantom import DEMO_NODULES, Sphere, blurred_sphere, chest_phantom
 from LungCADLib.storage.results import read_results, write_results
-from LungCADLib.wording import risk_band, scan_result
 from support.files import assert_refused, lungcad, scan_from, write_image
 
 

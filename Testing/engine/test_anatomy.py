@@ -9,16 +9,16 @@ import pytest
 from scipy import ndimage
 
 import LungCADLib
-from LungCADLib.anatomy import LEFT, PARTS_OF, RIGHT, Lobe, Part
-from LungCADLib.detection.lungs import segment_lungs
-from LungCADLib.errors import ScanError
-from LungCADLib.followup.timeline import Timeline
+from LungCADLib.common.errors import ScanError
+from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
-from LungCADLib.models import SHIPPED, Models
-from LungCADLib.pipeline import with_missing_scores
-from LungCADLib.scans.geometry import Grid, Volume, region_at
-from LungCADLib.scans.masks import largest_part
-from LungCADLib.wording import place_text, scan_result
+from LungCADLib.imaging.anatomy import LEFT, PARTS_OF, RIGHT, Lobe, Part
+from LungCADLib.imaging.geometry import Grid, Volume, region_at
+from LungCADLib.imaging.masks import largest_part
+from LungCADLib.inference.detection.lungs import segment_lungs
+from LungCADLib.inference.models import SHIPPED, Models
+from LungCADLib.inference.pipeline import with_missing_scores
+from LungCADLib.reports.wording import place_text, scan_result
 from support.files import assert_refused, lungcad, scan_from, write_image
 
 

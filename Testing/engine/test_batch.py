@@ -14,9 +14,9 @@ import pytest
 from distributed import LocalCluster
 
 import LungCADLib
-from LungCADLib.cohorts.discovery import discover
-from LungCADLib.errors import TableError
-from LungCADLib.phantom import Sphere, chest_phantom
+from LungCADLib.api.cohorts.discovery import discover
+from LungCADLib.common.errors import TableError
+from LungCADLib.scans.phantom import Sphere, chest_phantom
 from support.files import REPOSITORY, as_dicom, lungcad, write_datasets, write_image
 
 

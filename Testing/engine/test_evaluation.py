@@ -12,15 +12,15 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import LungCADLib
-from LungCADLib.errors import LungCADError
+from LungCADLib.common.errors import LungCADError
 from LungCADLib.evaluation.auc import WeightedAuc, auc, delong_p
 from LungCADLib.evaluation.bootstrap import Bootstrap
 from LungCADLib.evaluation.froc import CPM_RATES, Froc
 from LungCADLib.evaluation.matching import Marks, match_scan
-from LungCADLib.findings import Review
-from LungCADLib.followup.growth import darcy_thompson
+from LungCADLib.findings.growth import darcy_thompson
+from LungCADLib.findings.nodule import Review
 from LungCADLib.storage.results import write_results
-from LungCADLib.tables import read_table
+from LungCADLib.storage.tables import read_table
 from support.files import assert_refused, lungcad
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -107,7 +107,7 @@ def test_the_published_subsets(published, subset, counts, expected):
 
 
 def test_darcy_thompson_growth_and_the_rates_by_size(published):
-    from LungCADLib.malignancy.calibration import SCREENING_BANDS
+    from LungCADLib.inference.malignancy.calibration import SCREENING_BANDS
 
     whole = read_table(published, ["label"])
     rows = whole.only([cell == "TRUE" for cell in whole.text("nlst_test_6")])

@@ -8,16 +8,17 @@ import numpy as np
 import pytest
 
 import LungCADLib
-from LungCADLib.clinical import Context
-from LungCADLib.errors import ComparisonError, DifferentPatientError, ResultsError
-from LungCADLib.findings import Link, Origin, Review
-from LungCADLib.followup import comparing
-from LungCADLib.followup.looking import look_for
-from LungCADLib.followup.pairing import Course
-from LungCADLib.followup.timeline import Timeline, Trend
-from LungCADLib.followup.wording import vdt_text
+from LungCADLib.common.errors import ComparisonError, DifferentPatientError, ResultsError
+from LungCADLib.findings import comparing
+from LungCADLib.findings.clinical import Context
+from LungCADLib.findings.findings import Link
+from LungCADLib.findings.nodule import Origin, Review
+from LungCADLib.findings.pairing import FollowUp
+from LungCADLib.findings.timeline import Timeline, Trend
 from LungCADLib.guidelines.advice import advise
-from LungCADLib.phantom import chest_phantom
+from LungCADLib.inference.counterparts import look_for
+from LungCADLib.reports.growth_wording import vdt_text
+from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.storage.results import write_results
 from support.files import assert_refused, lungcad, write_image
 from support.simulation import free_places
@@ -52,16 +53,16 @@ def test_nodules_are_paired_new_or_resolved(exams, timeline):
         Trend.GROWING,
         None,
     ]
-    assert timeline.course(new) is Course.NEW
+    assert timeline.follow_up(new) is FollowUp.NEW
     assert (
         exams.nodule(latest, "resolved", 1),
-        Course.RESOLVED,
+        FollowUp.RESOLVED,
     ) in timeline.unpaired_in_latest_prior()
     assert [change.earlier for change in timeline.changes(growing)] == [
         exams.nodule(prior.findings, "growing", number)
         for prior, number in zip(timeline.priors, (1, 0), strict=True)
     ]
-    mapped = timeline.priors[0].mapping.to_prior(exams.places["new"][2])
+    mapped = timeline.priors[0].alignment.to_prior(exams.places["new"][2])
     assert np.linalg.norm(mapped - exams.places["new"][1]) < 2
 
 
@@ -178,7 +179,7 @@ def test_a_nodule_beyond_the_priors_coverage_is_not_called_new(exams, timeline):
             replace(prior, findings=replace(prior.findings, source=short))
         )
     )
-    assert cut.course(new) is Course.OUTSIDE
+    assert cut.follow_up(new) is FollowUp.OUTSIDE
 
 
 def test_the_reader_can_unlink_and_link(exams, timeline):
@@ -186,7 +187,7 @@ def test_the_reader_can_unlink_and_link(exams, timeline):
     stable, new = exams.nodule(findings, "stable"), exams.nodule(findings, "new")
     was = exams.nodule(prior.findings, "stable", 1)
     unlinked = comparing.with_link(findings, Link(prior.key, stable.id, was.id, linked=False))
-    assert Timeline(unlinked).course(stable) is Course.NEW
+    assert Timeline(unlinked).follow_up(stable) is FollowUp.NEW
     linked = Timeline(comparing.with_link(unlinked, Link(prior.key, new.id, was.id, linked=True)))
     assert linked.latest_change(new).earlier == was
 
@@ -266,7 +267,7 @@ def test_another_persons_lungs_are_not_paired_even_without_names(exams, models, 
     path = write_image(chest_phantom().hu, tmp_path / "phantom.nrrd")
     LungCADLib.analyze(path, tmp_path / "phantom", date=datetime.date(2020, 1, 1), models=models)
     timeline = Timeline(LungCADLib.compare([tmp_path / "phantom", exams.results[2]], models=models))
-    assert set(timeline.pairings[0].current.values()) == {Course.UNCHECKED}
+    assert set(timeline.pairings[0].current.values()) == {FollowUp.UNCHECKED}
     assert any("could not be aligned" in warning for warning in timeline.warnings)
 
 

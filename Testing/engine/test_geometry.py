@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from LungCADLib import editing
-from LungCADLib.detection.boxes import Candidate, cluster_boxes
-from LungCADLib.findings import Nodule
-from LungCADLib.malignancy.morphomics import morphomic_features
-from LungCADLib.measuring.axes import measure_axes
-from LungCADLib.measuring.measurement import measure
-from LungCADLib.measuring.outline import FULL, Outline
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.findings import editing
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.axes import measure_axes
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.imaging.measurement import measure
+from LungCADLib.imaging.outline import FULL, Outline
+from LungCADLib.inference.detection.boxes import Candidate, cluster_boxes
+from LungCADLib.inference.malignancy.morphomics import morphomic_features
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 

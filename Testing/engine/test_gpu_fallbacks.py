@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import LungCADLib
-from LungCADLib.models import Models
-from LungCADLib.networks import runtime
-from LungCADLib.phantom import chest_phantom
+from LungCADLib.inference.models import Models
+from LungCADLib.inference.networks import runtime
+from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.scans.scan import Scan, Source
 
 GPU = torch.device("meta")
@@ -25,7 +25,7 @@ def failing_gpu(monkeypatch):
 
         hooks.append(torch.nn.modules.module.register_module_forward_pre_hook(hook))
 
-    monkeypatch.setattr("LungCADLib.models.inference_device", lambda: GPU)
+    monkeypatch.setattr("LungCADLib.inference.models.inference_device", lambda: GPU)
     yield fail_with
     for hook in hooks:
         hook.remove()

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from LungCADLib.clinical import (
+from LungCADLib.findings.clinical import (
     Airway,
     BenignFeature,
     Category,
@@ -15,9 +15,9 @@ from LungCADLib.clinical import (
     ReaderInput,
     Uptake,
 )
-from LungCADLib.followup.growth import VolumeChange, darcy_thompson
+from LungCADLib.findings.growth import VolumeChange, darcy_thompson
+from LungCADLib.findings.lesion import Appearance, Lesion, Size
 from LungCADLib.guidelines import bts, fleischner, lung_rads, nelson, risk
-from LungCADLib.guidelines.lesion import Appearance, Lesion, Size
 from LungCADLib.guidelines.risk import Risk
 
 HAZY = "non-solid"

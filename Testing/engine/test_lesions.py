@@ -10,18 +10,19 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import LungCADLib
-from LungCADLib.anatomy import RIGHT, Lobe
-from LungCADLib.clinical import NoduleType, ReaderInput, Sign
-from LungCADLib.editing import confirm_suggestions
-from LungCADLib.findings import Review
-from LungCADLib.followup.timeline import Timeline
+from LungCADLib.findings.clinical import NoduleType, ReaderInput, Sign
+from LungCADLib.findings.editing import confirm_suggestions
+from LungCADLib.findings.labels import risk_band
+from LungCADLib.findings.nodule import Review
+from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
-from LungCADLib.measuring.axes import Axis
+from LungCADLib.imaging.anatomy import RIGHT, Lobe
+from LungCADLib.imaging.axes import Axis
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.reports.content import Report
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.reports.wording import scan_result
 from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.validation import off_center
-from LungCADLib.wording import risk_band, scan_result
 from support.files import scan_from
 
 AORTA_LPS_MM = np.array([12.0, 52.0, -250.0])  # its axis, in LIDC-IDRI-0003

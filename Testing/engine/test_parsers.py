@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import LungCADLib
-from LungCADLib.cohorts.discovery import discover
-from LungCADLib.errors import LungCADError, ResultsError
-from LungCADLib.phantom import DEMO_NODULES, chest_phantom
+from LungCADLib.api.cohorts.discovery import discover
+from LungCADLib.common.errors import LungCADError, ResultsError
+from LungCADLib.scans.phantom import DEMO_NODULES, chest_phantom
 from LungCADLib.storage.findings_json import dump_findings, dump_state, parse_findings
 from LungCADLib.worker import protocol
 from support.files import REPOSITORY

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from LungCADLib.malignancy.radiomics import patch_features
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.inference.malignancy.radiomics import patch_features
 
 PYRADIOMICS = Path(__file__).with_name("pyradiomics-values.json")
 

@@ -19,8 +19,8 @@ from PIL import Image
 from pydicom.uid import generate_uid
 
 import LungCADLib
-from LungCADLib.errors import ScanError
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.common.errors import ScanError
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.scans.reading import adopt_scan, read_scan
 from support.files import as_dicom, as_enhanced, write_datasets, write_image
 

@@ -13,12 +13,13 @@ import pytest
 import SimpleITK as sitk
 
 import LungCADLib
-from LungCADLib.clinical import NoduleType, ReaderInput
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Review, Status
-from LungCADLib.followup.timeline import Timeline
-from LungCADLib.phantom import chest_phantom
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.findings.clinical import NoduleType, ReaderInput
+from LungCADLib.findings.findings import Status
+from LungCADLib.findings.nodule import Review
+from LungCADLib.findings.timeline import Timeline
+from LungCADLib.imaging.geometry import Volume
+from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.storage.atomic import staged
 from LungCADLib.storage.ownership import EXPORT_FILES

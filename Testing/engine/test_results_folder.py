@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import LungCADLib
-from LungCADLib.errors import ResultsError, TableError
-from LungCADLib.findings import Review
-from LungCADLib.phantom import DEMO_NODULES, chest_phantom
+from LungCADLib.common.errors import ResultsError, TableError
+from LungCADLib.findings.nodule import Review
 from LungCADLib.reports import export
+from LungCADLib.scans.phantom import DEMO_NODULES, chest_phantom
 from LungCADLib.storage.atomic import recover
 from LungCADLib.storage.ownership import EXPORT_FILES, MANIFEST_FILE, SEGMENTATION_FILE
 from LungCADLib.storage.results import read_results, write_reports, write_results

@@ -9,18 +9,18 @@ import pytest
 import torch
 
 import LungCADLib
-from LungCADLib.anatomy import Part
-from LungCADLib.errors import LungCADError
+from LungCADLib.common.errors import LungCADError
 from LungCADLib.evaluation.auc import auc
-from LungCADLib.findings import Review
-from LungCADLib.malignancy import families
-from LungCADLib.malignancy.calibration import SCREENING_BANDS
-from LungCADLib.malignancy.stacking import Stack
-from LungCADLib.models import NETWORKS, SHIPPED, Models
-from LungCADLib.networks.whole_scan import ScanAttention
-from LungCADLib.phantom import Sphere, chest_phantom
-from LungCADLib.recipe import Recipe
-from LungCADLib.scans.geometry import Volume, as_point
+from LungCADLib.findings.nodule import Review
+from LungCADLib.imaging.anatomy import Part
+from LungCADLib.imaging.geometry import Volume, as_point
+from LungCADLib.inference.malignancy import families
+from LungCADLib.inference.malignancy.calibration import SCREENING_BANDS
+from LungCADLib.inference.malignancy.stacking import Stack
+from LungCADLib.inference.models import NETWORKS, SHIPPED, Models
+from LungCADLib.inference.networks.whole_scan import ScanAttention
+from LungCADLib.inference.recipe import Recipe
+from LungCADLib.scans.phantom import Sphere, chest_phantom
 from LungCADLib.storage.results import write_results
 from LungCADLib.training import lidc, whole_scan
 from LungCADLib.training.chests import ChestLabels, chest_labels

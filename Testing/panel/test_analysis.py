@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import slicer
 
-from LungCADLib.findings import Status
-from LungCADLib.phantom import DEMO_NODULES, chest_phantom
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.findings.findings import Status
+from LungCADLib.imaging.geometry import Volume
+from LungCADLib.scans.phantom import DEMO_NODULES, chest_phantom
 from support.dicom_database import DicomDatabase
 from support.reader import coordinates
 

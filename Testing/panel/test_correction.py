@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import slicer
 
-from LungCADLib.clinical import NoduleType
-from LungCADLib.findings import Origin, Review
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.nodule import Origin, Review
+from LungCADLib.imaging.geometry import Volume
 from support.desktop import SegmentEditorWidget
 from support.reader import coordinates
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import uv
 
-from LungCADLib.errors import LungCADError
-from LungCADLib.phantom import chest_phantom
+from LungCADLib.common.errors import LungCADError
+from LungCADLib.scans.phantom import chest_phantom
 from support.reader import desktop  # noqa: F401
 
 # isort: split

@@ -7,9 +7,9 @@ import pytest
 import slicer
 
 import LungCADLib
-from LungCADLib.findings import Review
-from LungCADLib.phantom import chest_phantom
-from LungCADLib.scans.geometry import Grid, Volume
+from LungCADLib.findings.nodule import Review
+from LungCADLib.imaging.geometry import Grid, Volume
+from LungCADLib.scans.phantom import chest_phantom
 
 
 def test_a_saved_scene_restores_everything_and_stays_editable(reading, tmp_path):

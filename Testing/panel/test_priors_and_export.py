@@ -7,7 +7,7 @@ import pydicom
 import pytest
 
 import LungCADLib
-from LungCADLib.phantom import DEMO_NODULES, Sphere, chest_phantom
+from LungCADLib.scans.phantom import DEMO_NODULES, Sphere, chest_phantom
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.storage.ownership import EXPORT_FILES
 from support import desktop

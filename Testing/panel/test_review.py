@@ -5,9 +5,9 @@ import pytest
 import slicer
 from PySide6.QtCore import Qt
 
-from LungCADLib.anatomy import Lobe
-from LungCADLib.findings import Review
-from LungCADLib.phantom import chest_phantom
+from LungCADLib.findings.nodule import Review
+from LungCADLib.imaging.anatomy import Lobe
+from LungCADLib.scans.phantom import chest_phantom
 from support.reader import coordinates, volumes
 
 

@@ -10,8 +10,8 @@ import pytest
 import slicer
 
 import LungCADLib
-from LungCADLib.phantom import chest_phantom
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.imaging.geometry import Volume
+from LungCADLib.scans.phantom import chest_phantom
 from support.files import as_dicom, write_datasets
 from support.reader import coordinates, desktop, views, volumes
 
@@ -137,7 +137,7 @@ def test_the_worklist_opens_a_series_that_slicers_python_cannot_decode(
     for file in write_datasets(as_dicom(far_chest()), tmp_path / "cohort" / "one").iterdir():
         subprocess.run(["dcmcjpeg", "+e1", file, file], check=True)
     LungCADLib.batch(tmp_path / "cohort", tmp_path / "batch")
-    monkeypatch.setitem(sys.modules, "LungCADLib.jobs.stored_scans", None)
+    monkeypatch.setitem(sys.modules, "LungCADLib.storage.stored_scans", None)
     reader.click("open_worklist", tmp_path / "batch")
     reader.click("open_scan")
     reader.scene.Clear()

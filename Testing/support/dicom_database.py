@@ -8,7 +8,7 @@ import pydicom
 import SimpleITK as sitk
 import slicer
 
-from LungCADLib.scans.geometry import Grid, Volume
+from LungCADLib.imaging.geometry import Grid, Volume
 from support.reader import desktop, volumes
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import LungCADLib
-from LungCADLib.scans.geometry import Grid
+from LungCADLib.imaging.geometry import Grid
 from LungCADLib.training.lidc import Lidc
 from support.files import as_dicom, write_datasets
 from support.simulation import Breath, copy_of, free_places, implant, rescanned

@@ -13,7 +13,7 @@ from support import desktop, pythonqt
 desktop.install()
 
 import LungCAD  # noqa: E402
-from LungCADLib.scans.geometry import Grid, Volume  # noqa: E402
+from LungCADLib.imaging.geometry import Grid, Volume  # noqa: E402
 from LungCADPanel.scene import coordinates, views, volumes  # noqa: E402, F401
 
 Qt = QtCore.Qt

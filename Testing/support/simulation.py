@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from LungCADLib.scans.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.scans.image_files import to_image
 from LungCADLib.scans.scan import Scan, Source, to_stored_hu
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
-from LungCADLib import editing
-from LungCADLib.findings import Findings, Nodule, PendingPoint, Status
-from LungCADLib.scans.geometry import AXIAL_AXES, Array, Point, Volume
+from LungCADLib.findings import editing
+from LungCADLib.findings.findings import Findings, PendingPoint, Status
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Point, Volume
 from LungCADLib.worker import protocol
 from LungCADPanel.presenter.history import History
 from LungCADPanel.presenter.needs import Need, needs_of

@@ -7,7 +7,8 @@ delivered since.
 from dataclasses import dataclass, replace
 from typing import Any
 
-from LungCADLib.findings import Findings, Nodule
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.nodule import Nodule
 
 # The parts of the findings, besides the nodules, that a reader sets.
 READERS_FIELDS: tuple[str, ...] = ("context", "links")

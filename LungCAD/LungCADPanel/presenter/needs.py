@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from LungCADLib import editing
-from LungCADLib.findings import Assessment, Nodule, PendingPoint
-from LungCADLib.followup import comparing
-from LungCADLib.followup.mapping import Mapping
+from LungCADLib.findings import comparing, editing
+from LungCADLib.findings.findings import PendingPoint
+from LungCADLib.findings.nodule import Assessment, Nodule
+from LungCADLib.imaging.alignment import Alignment
 from LungCADLib.worker import protocol
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def needs_of(case: "Case") -> Iterator[Need]:
         if (found := case.listener.case_of(prior.findings))
     }
     for prior in findings.priors:
-        if prior.mapping is None and prior.key in priors:
+        if prior.alignment is None and prior.key in priors:
             yield _registration(case, priors[prior.key])
     for wanted in comparing.wanted_looks(findings):
         if wanted.prior_key in priors:
@@ -82,9 +82,9 @@ def _assessment(case: "Case", nodule: Nodule) -> Need:
 def _registration(case: "Case", earlier: "Case") -> Need:
     key = earlier.findings.key
 
-    def take(mapping: Mapping) -> None:
+    def take(alignment: Alignment) -> None:
         if prior := case.findings.prior(key):
-            case.set(case.findings.replacing_prior(replace(prior, mapping=mapping)))
+            case.set(case.findings.replacing_prior(replace(prior, alignment=alignment)))
 
     return Need(
         key,

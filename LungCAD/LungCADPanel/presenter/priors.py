@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from LungCADLib.errors import ComparisonError, LungCADError
-from LungCADLib.findings import Findings, Status
-from LungCADLib.followup import comparing
+from LungCADLib.common.errors import ComparisonError, LungCADError
+from LungCADLib.findings import comparing
+from LungCADLib.findings.findings import Findings, Status
 from LungCADLib.storage.results import read_results
 from LungCADPanel.presenter.case import UNIDENTIFIED
 from LungCADPanel.presenter.reading import Reading

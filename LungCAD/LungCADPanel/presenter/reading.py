@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from LungCADLib import editing
-from LungCADLib.columns import Column, review_columns
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Findings, Nodule, Review
-from LungCADLib.followup.timeline import Timeline
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.findings import editing
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.nodule import Nodule, Review
+from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import Advice
+from LungCADLib.reports.columns import Column, review_columns
 from LungCADLib.reports.content import Report
 from LungCADLib.storage.results import write_results
 from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from LungCADLib import editing
-from LungCADLib.errors import LungCADError
-from LungCADLib.findings import Review
+from LungCADLib.common.errors import LungCADError
+from LungCADLib.findings import editing
+from LungCADLib.findings.nodule import Review
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.scene.views import start_placing

@@ -7,9 +7,9 @@ from pathlib import Path
 import slicer
 import vtk
 
-from LungCADLib.errors import LungCADError, ResultsError
-from LungCADLib.findings import Findings
-from LungCADLib.followup.comparing import with_prior
+from LungCADLib.common.errors import LungCADError, ResultsError
+from LungCADLib.findings.comparing import with_prior
+from LungCADLib.findings.findings import Findings
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm
 from LungCADLib.scans.scan import Source
 from LungCADLib.storage.results import read_results

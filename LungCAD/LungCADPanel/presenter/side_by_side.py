@@ -5,7 +5,7 @@ from functools import partial
 import slicer
 import vtk
 
-from LungCADLib.findings import Prior
+from LungCADLib.findings.findings import Prior
 from LungCADLib.reports.key_images import focus_lps_mm
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
@@ -88,12 +88,12 @@ class SideBySide:
 
     def _follow(self, leader: Node, follower: Node, from_prior: bool) -> None:
         prior = self._prior()
-        if self._is_moving or not (self._shown and prior and prior.mapping):
+        if self._is_moving or not (self._shown and prior and prior.alignment):
             return
         source, target = (
             reading.volume.node for reading in (self._shown[::-1] if from_prior else self._shown)
         )
-        carry = prior.mapping.to_current if from_prior else prior.mapping.to_prior
+        carry = prior.alignment.to_current if from_prior else prior.alignment.to_prior
         self._is_moving = True
         try:
             place = to_world(target, carry(from_world(source, center_of(leader))))

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from LungCADLib.errors import ResultsError
-from LungCADLib.progress import OnProgress, unreported
-from LungCADLib.scans.geometry import Array
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.common.progress import OnProgress, unreported
+from LungCADLib.imaging.geometry import Array
 from LungCADLib.storage.codec import decode
 from LungCADLib.worker import protocol
 

@@ -4,8 +4,8 @@ import math
 
 import slicer
 
-from LungCADLib.findings import Nodule
-from LungCADLib.measuring.axes import Axis
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.axes import Axis
 from LungCADPanel.scene.coordinates import to_ras
 from LungCADPanel.scene.edits import AxesDragged, Edit
 from LungCADPanel.scene.markups import MOVED_MM, WatchedMarkups

@@ -8,7 +8,7 @@ import vtk
 from numpy.typing import ArrayLike
 from vtk.util import numpy_support
 
-from LungCADLib.scans.geometry import Array, Grid, Point, Volume, as_point
+from LungCADLib.imaging.geometry import Array, Grid, Point, Volume, as_point
 
 Node = Any  # the MRML wrappers carry no type information
 FLIP = np.array([-1.0, -1.0, 1.0])

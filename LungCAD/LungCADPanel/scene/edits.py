@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from LungCADLib.measuring.axes import Axis
-from LungCADLib.scans.geometry import Point, Volume
+from LungCADLib.imaging.axes import Axis
+from LungCADLib.imaging.geometry import Point, Volume
 
 
 @dataclass(frozen=True)

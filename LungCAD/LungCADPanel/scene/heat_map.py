@@ -2,7 +2,7 @@
 
 import slicer
 
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.imaging.geometry import Volume
 from LungCADPanel.scene.coordinates import Node, ijk_to_ras
 from LungCADPanel.scene.views import SliceViews
 

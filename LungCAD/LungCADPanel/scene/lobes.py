@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from LungCADLib.anatomy import Lobe
-from LungCADLib.findings import Nodule
-from LungCADLib.scans.geometry import Grid
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.anatomy import Lobe
+from LungCADLib.imaging.geometry import Grid
 from LungCADPanel.scene.coordinates import Node, from_oriented_image, from_world, to_world
 from LungCADPanel.scene.segments import LABELMAP
 from LungCADPanel.scene.volumes import scalar_volumes

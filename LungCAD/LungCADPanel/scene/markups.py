@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from LungCADLib.scans.geometry import Point
+from LungCADLib.imaging.geometry import Point
 from LungCADPanel.scene.coordinates import Node, to_lps
 from LungCADPanel.scene.observers import Observers
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import slicer
 
-from LungCADLib.findings import Findings, Review
-from LungCADLib.scans.geometry import Point
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.nodule import Review
+from LungCADLib.imaging.geometry import Point
 from LungCADPanel.scene.coordinates import Node, to_ras
 from LungCADPanel.scene.edits import Edit, PointDeleted, PointPlaced
 from LungCADPanel.scene.markups import MOVED_MM, WatchedMarkups

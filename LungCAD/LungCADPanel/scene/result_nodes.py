@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from LungCADLib.columns import Column
-from LungCADLib.findings import Findings, Nodule, Review
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.nodule import Nodule, Review
+from LungCADLib.reports.columns import Column
 from LungCADLib.storage.findings_json import dump_state, parse_findings
 from LungCADPanel.scene import styles
 from LungCADPanel.scene.axes import AxisLines

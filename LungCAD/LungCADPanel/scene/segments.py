@@ -7,11 +7,12 @@ import numpy as np
 import slicer
 from scipy import ndimage
 
-from LungCADLib.findings import Findings, Review
-from LungCADLib.measuring.outline import Outline
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.labels import nodule_color, nodule_name, segment_id
+from LungCADLib.findings.nodule import Review
+from LungCADLib.imaging.geometry import Grid, Region, Volume
+from LungCADLib.imaging.outline import Outline
 from LungCADLib.reports.key_images import CORE_COLOR
-from LungCADLib.scans.geometry import Grid, Region, Volume
-from LungCADLib.wording import nodule_color, nodule_name, segment_id
 from LungCADPanel.scene.coordinates import Node, from_oriented_image, to_oriented_image
 from LungCADPanel.scene.edits import Edit, SegmentPainted, SegmentReturned
 from LungCADPanel.scene.observers import Observers

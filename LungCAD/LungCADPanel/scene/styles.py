@@ -1,9 +1,9 @@
 """How the result nodes look. Marks are small and outlines hollow, to leave the nodule visible."""
 
-from LungCADLib.anatomy import PARTS_OF, Lobe, Part
-from LungCADLib.findings import Review
+from LungCADLib.findings.labels import REVIEW_COLORS
+from LungCADLib.findings.nodule import Review
+from LungCADLib.imaging.anatomy import PARTS_OF, Lobe, Part
 from LungCADLib.reports.key_images import AXIS_COLOR, CORE_COLOR
-from LungCADLib.wording import REVIEW_COLORS
 from LungCADPanel.scene.coordinates import Node
 
 # Each model's name, parts and colour. Neighbours differ in brightness, not only in hue.

@@ -7,9 +7,9 @@ import vtk
 from scipy import ndimage
 from vtk.util import numpy_support
 
-from LungCADLib.anatomy import Lungs
-from LungCADLib.findings import Findings
-from LungCADLib.scans.geometry import Volume
+from LungCADLib.findings.findings import Findings
+from LungCADLib.imaging.anatomy import Lungs
+from LungCADLib.imaging.geometry import Volume
 from LungCADPanel.scene import styles
 from LungCADPanel.scene.coordinates import Node, ijk_to_ras
 

@@ -3,8 +3,8 @@
 import slicer
 import vtk
 
-from LungCADLib.columns import Column
-from LungCADLib.findings import Findings
+from LungCADLib.findings.findings import Findings
+from LungCADLib.reports.columns import Column
 from LungCADPanel.scene.coordinates import Node
 
 

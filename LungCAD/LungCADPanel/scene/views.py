@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import slicer
 import vtk
 
+from LungCADLib.imaging.geometry import Point, as_point
 from LungCADLib.reports.key_images import LUNG_LEVEL_HU, LUNG_WINDOW_HU
-from LungCADLib.scans.geometry import Point, as_point
 from LungCADPanel.scene.coordinates import Node, to_world
 
 MAIN_VIEWS = ("Red", "Green", "Yellow")

@@ -7,9 +7,9 @@ from pathlib import Path
 import slicer
 import vtk
 
-from LungCADLib.errors import ScanError
-from LungCADLib.findings import Findings
-from LungCADLib.scans.geometry import Array, Volume
+from LungCADLib.common.errors import ScanError
+from LungCADLib.findings.findings import Findings
+from LungCADLib.imaging.geometry import Array, Volume
 from LungCADLib.scans.scan import pixel_hash
 from LungCADLib.worker.protocol import SharedScan
 from LungCADPanel.scene.coordinates import Node, grid_of, ijk_to_ras, values_of

@@ -4,9 +4,8 @@ from collections import Counter
 
 import qt
 
-from LungCADLib import wording
-from LungCADLib.findings import Findings, Status
-from LungCADLib.followup import wording as growth_wording
+from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.reports import growth_wording, wording
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.scene.volumes import scalar_volumes
@@ -101,9 +100,9 @@ def _exam_lines(reading: Reading) -> list[str]:
     lines = [f"{advice.leading} {advice.exam[advice.leading]}"] if advice.exam else []
     if timeline.priors:
         states = [
-            growth_wording.course_text(timeline, nodule) for nodule in reading.findings.nodules
+            growth_wording.follow_up_text(timeline, nodule) for nodule in reading.findings.nodules
         ]
-        states += [f"prior {course}" for _, course in timeline.unpaired_in_latest_prior()]
+        states += [f"prior {follow_up}" for _, follow_up in timeline.unpaired_in_latest_prior()]
         counts = ", ".join(f"{count} {state}" for state, count in Counter(states).items())
         lines.append(f"{growth_wording.overview(timeline)[0]} {counts}".strip())
     return lines

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from LungCADLib import wording
-from LungCADLib.anatomy import Lobe
-from LungCADLib.clinical import BenignFeature, NoduleType
-from LungCADLib.findings import Nodule
-from LungCADLib.followup.wording import history_facts
+from LungCADLib.findings.clinical import BenignFeature, NoduleType
+from LungCADLib.findings.labels import nodule_name
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.imaging.anatomy import Lobe
+from LungCADLib.reports import wording
+from LungCADLib.reports.growth_wording import history_facts
 from LungCADLib.reports.key_images import heat_map_planes, three_planes
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
@@ -101,7 +102,7 @@ class DetailCard:
             self._heat.setText(
                 parts.inline_images(heat_map_planes(reading.case.hu, nodule, THUMBNAIL_PIXELS))
             )
-        heading = (wording.nodule_name(nodule), f"{nodule.review}, {nodule.origin}")
+        heading = (nodule_name(nodule), f"{nodule.review}, {nodule.origin}")
         facts = [
             heading,
             *wording.nodule_facts(reading.findings, nodule),

@@ -6,7 +6,15 @@ from typing import Any
 
 import qt
 
-from LungCADLib.clinical import Airway, Category, Context, Cyst, Incomplete, Setting, Uptake
+from LungCADLib.findings.clinical import (
+    Airway,
+    Category,
+    Context,
+    Cyst,
+    Incomplete,
+    Setting,
+    Uptake,
+)
 from LungCADLib.guidelines.advice import patient_context
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts

@@ -2,7 +2,8 @@
 
 import qt
 
-from LungCADLib.findings import Findings, Review, Status
+from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.findings.nodule import Review
 from LungCADPanel.presenter.review import ReviewActions
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import qt
 
-from LungCADLib.errors import LungCADError, explain
-from LungCADLib.wording import RESEARCH_USE
+from LungCADLib.common.errors import LungCADError, explain
+from LungCADLib.reports.wording import RESEARCH_USE
 from LungCADPanel.installation import Installation
 from LungCADPanel.presenter.review import ReviewActions
 from LungCADPanel.presenter.session import Session

@@ -2,11 +2,12 @@
 
 import contextlib
 
-from LungCADLib.errors import ResultsError
-from LungCADLib.findings import Link, Nodule, Prior
-from LungCADLib.followup import comparing
-from LungCADLib.followup.pairing import Pairing, place_of
-from LungCADLib.followup.timeline import date_of
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.findings import comparing
+from LungCADLib.findings.findings import Link, Prior
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.pairing import Pairing, place_of
+from LungCADLib.findings.timeline import date_of
 from LungCADLib.reports.growth_plot import growth_plot
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm, key_image
 from LungCADPanel import dicom_database
@@ -193,7 +194,7 @@ class PriorsPage:
         self._pictured = (reading.findings, now, then, earlier)
         subject = now or then
         images = []
-        if subject and earlier and prior.mapping:
+        if subject and earlier and prior.alignment:
             for shown, own, other in ((earlier, then, now), (reading, now, then)):
                 center = (
                     focus_lps_mm(own) if own else place_of(prior, subject, from_prior=other is then)
@@ -240,7 +241,7 @@ def _caption(
 ) -> str:
     if not is_loaded:
         return "The prior's scan is not loaded. Side by side loads it."
-    if prior.mapping is None:
+    if prior.alignment is None:
         return "Aligning the scans…"
     if now:
         state = f"Nodule {now.id}: {pairing.current.get(now.id, now.review)}."

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import qt
 
-from LungCADLib.editing import confirm_suggestions
-from LungCADLib.findings import Review
-from LungCADLib.wording import segment_id
+from LungCADLib.findings.editing import confirm_suggestions
+from LungCADLib.findings.labels import segment_id
+from LungCADLib.findings.nodule import Review
 from LungCADPanel.presenter.review import ReviewActions
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import qt
 
-from LungCADLib.cohorts.worklist import read_worklist
-from LungCADLib.errors import LungCADError
+from LungCADLib.api.cohorts.worklist import read_worklist
+from LungCADLib.common.errors import LungCADError
 from LungCADLib.storage.results import read_results
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.scene.coordinates import Node

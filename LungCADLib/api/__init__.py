@@ -1,0 +1,1 @@
+"""One function for each command, and the planner that the panel shares."""

@@ -1,0 +1,80 @@
+"""The arithmetic of growth."""
+
+import math
+from dataclasses import dataclass
+
+from LungCADLib.common.rounding import rounded
+
+GROWTH_FROM_PERCENT = 25
+DAYS_IN_YEAR = 365
+# QIBA's Small Lung Nodule Volume profile: coefficient of variation by whole millimetres of diameter.
+QIBA_VARIATION = {6: 0.29, 7: 0.23, 8: 0.19, 9: 0.16, 10: 0.14, 11: 0.12, 12: 0.11}
+
+
+@dataclass(frozen=True)
+class VolumeChange:
+    earlier_mm3: float
+    later_mm3: float
+    days: int
+
+    def __post_init__(self) -> None:
+        if not (self.earlier_mm3 > 0 and self.later_mm3 > 0):
+            raise ValueError(
+                f"Volumes must be positive, not {self.earlier_mm3} and {self.later_mm3}."
+            )
+
+    @property
+    def change_mm3(self) -> float:
+        return self.later_mm3 - self.earlier_mm3
+
+    @property
+    def percent(self) -> float:
+        """Of the earlier volume, as clinicians count it."""
+        return 100 * self.change_mm3 / self.earlier_mm3
+
+    @property
+    def percent_of_later(self) -> float:
+        """As the ensemble paper counts it."""
+        return 100 * self.change_mm3 / self.later_mm3
+
+    @property
+    def is_growth(self) -> bool:
+        return self.days > 0 and rounded(self.percent, 6) >= GROWTH_FROM_PERCENT
+
+    @property
+    def is_shrinkage(self) -> bool:
+        return self.days > 0 and rounded(self.percent_of_later, 6) <= -GROWTH_FROM_PERCENT
+
+    @property
+    def doublings_per_year(self) -> float | None:
+        """The reciprocal doubling time, 365 / VDT. Unlike VDT it is finite for any change."""
+        if self.days <= 0:
+            return None
+        return DAYS_IN_YEAR * math.log2(self.later_mm3 / self.earlier_mm3) / self.days
+
+    @property
+    def vdt_days(self) -> float | None:
+        """Schwartz's doubling time; None unless time has passed and the volume has risen."""
+        rate = self.doublings_per_year
+        return float(rounded(DAYS_IN_YEAR / rate, 6)) if rate and rate > 1e-6 else None
+
+    @property
+    def nelson_category(self) -> str | None:
+        """GROWCAT A, B or C; None without growth."""
+        if not (self.is_growth and self.vdt_days):
+            return None
+        return "A" if self.vdt_days > 600 else "B" if self.vdt_days >= 400 else "C"
+
+    def error_mm3(self, earlier_diameter_mm: float, later_diameter_mm: float) -> float | None:
+        """Half the width of QIBA's 95% interval; None for sizes of which it claims nothing."""
+        earlier, later = (
+            QIBA_VARIATION.get(int(one)) for one in (earlier_diameter_mm, later_diameter_mm)
+        )
+        if earlier is None or later is None:
+            return None
+        return 1.96 * math.hypot(self.earlier_mm3 * earlier, self.later_mm3 * later)
+
+
+def darcy_thompson(score_now: float, score_before: float) -> float:
+    """The ensemble paper's index, with the change in score normalised over its whole range."""
+    return score_now / ((score_now - score_before + 1) / 2) if score_now else 0.0

@@ -1,0 +1,68 @@
+"""The order of findings, and what each looks like among the others."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.special import expit, logit
+
+from LungCADLib.findings.clinical import NoduleType, Sign
+from LungCADLib.findings.nodule import Nodule, Origin, Review
+
+# What a sign does to a finding's place in the ranking. The score itself is left as it is.
+RANK_FACTORS = {
+    Sign.CALCIFIED: 0.02,
+    Sign.FAT: 0.1,
+    Sign.JUXTAPLEURAL: 0.2,
+    Sign.SCAR: 0.3,
+    Sign.INFECTION: 0.3,
+    Sign.SPICULATED: 2.0,
+}
+# A detection score flatters: a finding is as likely real as not only from this one.
+EVEN_DETECTION_SCORE = 0.8
+MASS_MALIGNANCY = 0.6  # for ranking alone: above the rate of any nodule in screening
+MIN_PATCH_MM = 8.0
+MIN_PATCHES = 5
+PARTLY_AERATED_MASS_HU = -200
+
+
+def chance_of_being_real(nodule: Nodule) -> float:
+    if nodule.review is Review.ACCEPTED or nodule.origin in (Origin.READER_ADDED, Origin.LISTED):
+        return 1.0
+    log_odds = logit(np.clip(nodule.detection_score, 1e-4, 1 - 1e-4))
+    return float(expit(3 * (log_odds - logit(EVEN_DETECTION_SCORE))))
+
+
+def suggests_infection(candidates: Iterable[Nodule]) -> bool:
+    lobes = [one.lobe for one in candidates if one.detection_score >= 0.5 and _is_patch(one)]
+    return len(lobes) >= MIN_PATCHES and len(set(lobes)) > 1
+
+
+def signs_of(nodule: Nodule, *, amid_infection: bool) -> tuple[Sign, ...]:
+    """What a finding looks like, less what the reader has denied."""
+    signs = nodule.assessment.signs if nodule.assessment else ()
+    if amid_infection and _is_patch(nodule):  # whose ragged edge is no spiculation
+        signs = (*(sign for sign in signs if sign is not Sign.SPICULATED), Sign.INFECTION)
+    return tuple(sign for sign in signs if not nodule.reader.denies(sign))
+
+
+def ranked(nodules: Iterable[Nodule], *, amid_infection: bool) -> list[Nodule]:
+    """The unscored, then by the chance of being both real and malignant; the rejected last."""
+
+    def concern(nodule: Nodule) -> float:
+        if nodule.assessment is None:
+            return math.inf
+        malignancy = min(1 if nodule.is_mass else nodule.assessment.malignancy, MASS_MALIGNANCY)
+        signs = signs_of(nodule, amid_infection=amid_infection)
+        odds = (
+            math.prod(RANK_FACTORS.get(sign, 1) for sign in signs) * malignancy / (1 - malignancy)
+        )
+        return chance_of_being_real(nodule) * odds / (1 + odds)
+
+    return sorted(nodules, key=lambda one: (one.review is Review.REJECTED, -concern(one), one.id))
+
+
+def _is_patch(nodule: Nodule) -> bool:
+    is_hazy = nodule.assessment is not None and nodule.assessment.type is not NoduleType.SOLID
+    is_aerated = nodule.is_mass and nodule.whole.mean_hu < PARTLY_AERATED_MASS_HU
+    return (is_hazy or is_aerated) and nodule.whole.long_axis_mm >= MIN_PATCH_MM

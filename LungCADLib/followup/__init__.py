@@ -1,1 +1,0 @@
-"""Comparing scans of one patient: registration, pairing and growth."""

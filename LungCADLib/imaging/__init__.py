@@ -1,0 +1,1 @@
+"""Grids, volumes, outlines and their measurement."""

@@ -1,0 +1,1 @@
+"""All that runs a model or aligns scans. Only the worker and the command line import it."""

@@ -1,0 +1,1 @@
+"""Lungs, candidates, masses and outlines."""

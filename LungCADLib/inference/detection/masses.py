@@ -1,0 +1,143 @@
+"""Find and outline large lesions, with a network that sees the chest around them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from LungCADLib.imaging.anatomy import Lungs
+from LungCADLib.imaging.geometry import (
+    AXIAL_AXES,
+    Grid,
+    Point,
+    Volume,
+    as_point,
+    bounding_region,
+    region_at,
+)
+from LungCADLib.imaging.masks import filled_in_slices, largest_part
+from LungCADLib.inference.detection.boxes import Candidate
+from LungCADLib.inference.detection.candidates import search_volume
+from LungCADLib.inference.networks.runtime import Predictor
+from LungCADLib.inference.networks.unet import SIDE_MULTIPLE, padded_to_multiple
+
+SPACING_MM = 2
+MIN_VOLUME_MM3 = 500.0  # a sphere of 10 mm
+WEAKEST_LOGIT = -1.5
+SURFACE_LOGIT = -0.4  # the network is slow to call anything tumour
+# These put the median logit within a mass on the scale of the detector's scores.
+EVEN_LOGIT = 0.95
+HAZY_EVEN_LOGIT = 1.7  # dependent and obstructed lung is often hazy
+SCORE_SLOPE = 1.2
+SOLID_MASS_HU = -300
+HAZE_BELOW_HU = -500
+GAS_BELOW_HU = -920
+CONTEXT_MM = 24
+MAX_MASSES = 30
+AROUND_MM = 160  # what is searched around a point
+# The network has learnt the chest upright, so it is only ever mirrored or turned head to foot.
+FLIPS = ((), (2,), (0,), (0, 2))
+
+
+@dataclass(frozen=True)
+class Mass:
+    """A lesion of 10 mm or more. Its `field` is positive inside it."""
+
+    field: Volume
+    candidate: Candidate
+
+
+def without_padding(hu: Volume) -> Volume:
+    """Less its outer planes of one value, beside which a piece of chest wall looks like a mass."""
+    region = []
+    for axis, side in enumerate(hu.grid.shape):
+        others = tuple(other for other in range(3) if other != axis)
+        varied = np.flatnonzero(np.ptp(hu.values, axis=others) > 1)
+        first, last = varied[[0, -1]] if len(varied) >= 2 * SPACING_MM else (0, side - 1)
+        region.append(slice(int(first), int(last) + 1))
+    return hu.cropped(tuple(region))
+
+
+def mass_logits(
+    searched: Volume, networks: Sequence[Predictor], flips: Sequence[tuple[int, ...]] = ((),)
+) -> Volume:
+    """For each voxel at `SPACING_MM` of a volume at 1 mm, the log-odds that it is tumour."""
+    hu = searched.block_averaged(SPACING_MM)
+    padded = padded_to_multiple(hu.values, SIDE_MULTIPLE)
+    views = [
+        np.flip(network(np.flip(padded, flip)[None])[0], flip)
+        for network in networks
+        for flip in flips
+    ]
+    return Volume(np.mean(views, axis=0)[region_at((0, 0, 0), hu.grid.shape)], hu.grid)
+
+
+def find_masses(
+    logits: Volume, searched: Volume, lungs: Lungs | None, networks: Sequence[Predictor]
+) -> list[Mass]:
+    """Those that touch the lungs, strongest first, from the `mass_logits` of `searched`."""
+    boxes = (
+        one for one in _likely_boxes(logits) if not lungs or lungs.touches(*one.bounds_lps_mm())
+    )
+    masses = filter(None, (_mass_in(box, searched, networks) for box in boxes))
+    return sorted(masses, key=lambda mass: -mass.candidate.score)
+
+
+def mass_at(hu: Volume, point_lps_mm: Point, networks: Sequence[Predictor]) -> Mass | None:
+    """The mass that holds a point, if one does."""
+    around = hu.cropped(hu.grid.region_around(Grid.centered(point_lps_mm, AROUND_MM, AXIAL_AXES)))
+    searched = without_padding(search_volume(around, None))
+    for box in _likely_boxes(mass_logits(searched, networks)):
+        if box.contains(point_lps_mm) and (mass := _mass_in(box, searched, networks)):
+            field = mass.field
+            if (
+                field.grid.contains(point_lps_mm)
+                and field.values[field.grid.nearest_index(point_lps_mm)] > 0
+            ):
+                return mass
+    return None
+
+
+def _likely_boxes(logits: Volume) -> list[Grid]:
+    """Around each place that may hold a mass, the largest first."""
+    labels, _ = ndimage.label(logits.values > WEAKEST_LOGIT)
+    voxels = np.bincount(labels.ravel())[1:]
+    regions = ndimage.find_objects(labels)
+    return [
+        logits.grid.cropped(regions[index])
+        for index in np.argsort(-voxels)[:MAX_MASSES]
+        if voxels[index] * logits.grid.voxel_volume_mm3 >= MIN_VOLUME_MM3
+    ]
+
+
+def _mass_in(box: Grid, searched: Volume, networks: Sequence[Predictor]) -> Mass | None:
+    """Look again, in several mirror images, and take the lesion that fills most of the box."""
+    around = searched.cropped(searched.grid.region_around(box.padded(CONTEXT_MM // SPACING_MM)))
+    logits, hu = mass_logits(around, networks, FLIPS), around.block_averaged(SPACING_MM).values
+    grid, field = logits.grid, logits.values - SURFACE_LOGIT
+    labels, _ = ndimage.label(field > 0)
+    within = labels[grid.region_around(box)]
+    if not within.any():
+        return None
+    inside = labels == np.bincount(within[within > 0]).argmax()
+    density_hu = np.median(hu[inside])
+    even_logit = EVEN_LOGIT if density_hu > HAZE_BELOW_HU else HAZY_EVEN_LOGIT
+    score = expit(SCORE_SLOPE * (np.median(logits.values[inside]) - even_logit))
+    whole = filled_in_slices(inside)
+    if density_hu > SOLID_MASS_HU:  # the haze around it is no part of its size
+        gas = ndimage.binary_erosion(whole, iterations=2) & (hu < GAS_BELOW_HU)
+        cavities = ndimage.binary_dilation(gas, iterations=2)
+        field = np.where(cavities, field, np.minimum(field, (hu - HAZE_BELOW_HU) / 100))
+        whole = filled_in_slices(largest_part(whole & (field > 0)))
+    if np.count_nonzero(whole) * grid.voxel_volume_mm3 < MIN_VOLUME_MM3:
+        return None
+    bounds = grid.cropped(bounding_region(whole))
+    size_mm = np.array(bounds.shape[::-1]) * SPACING_MM
+    # Clipped, so that a sure voxel does not push the interpolated surface into its neighbour.
+    field = np.where(whole == (field > 0), np.clip(field, -4, 4), np.where(whole, 1, -1))
+    return Mass(
+        Volume(field.astype(np.float32), grid).cropped(bounding_region(whole, margin=1)),
+        Candidate(as_point(bounds.center_lps_mm), as_point(size_mm), float(score)),
+    )

@@ -1,0 +1,1 @@
+"""The ensemble that scores a nodule."""

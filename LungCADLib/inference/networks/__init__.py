@@ -1,0 +1,1 @@
+"""The architectures, and running them on a device."""

@@ -1,0 +1,74 @@
+"""How growth reads. What has no doubling time gets words, never an infinity."""
+
+from LungCADLib.common.rounding import counted, percent, rounded, signed
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.pairing import FollowUp
+from LungCADLib.findings.timeline import Change, Timeline, Trend, date_of
+
+
+def follow_up_text(timeline: Timeline, nodule: Nodule) -> str:
+    return timeline.trend(nodule) or timeline.follow_up(nodule) or ""
+
+
+def is_new_or_growing(timeline: Timeline, nodule: Nodule) -> bool:
+    return follow_up_text(timeline, nodule) in (FollowUp.NEW, Trend.GROWING, Trend.SLOWLY_GROWING)
+
+
+def vdt_text(change: Change) -> str:
+    """A doubling time is shown only where there is growth: noise alone would give one too."""
+    volume = change.volume
+    if volume.days == 0:
+        return "same day"
+    if not (volume.is_growth and volume.vdt_days):
+        return (
+            "smaller"
+            if volume.is_shrinkage
+            else "unchanged"
+            if abs(volume.percent) < 0.5
+            else "no growth"
+        )
+    return f"{rounded(volume.vdt_days)}{' (advisory)' if change.differences else ''}"
+
+
+def darcy_text(change: Change) -> str:
+    """Always with both scores: by itself the index falls as the score rises faster."""
+    if change.scores is None or change.darcy_thompson is None:
+        return ""
+    return f"{rounded(change.darcy_thompson, 3)} ({percent(change.scores[0])} to {percent(change.scores[1])})"
+
+
+def change_text(change: Change) -> str:
+    volume, before = change.volume, change.earlier.whole
+    parts = [
+        f"was {before.reported_mean_mm} mm and {rounded(before.volume_mm3)} mm³",
+        f"{signed(change.diameter_mm, 1)} mm and {signed(volume.percent)}% in volume "
+        f"over {counted(volume.days, 'day')}",
+    ]
+    if volume.is_growth and volume.vdt_days:
+        advisory = (
+            f" (advisory: {', '.join(change.differences)} changed)" if change.differences else ""
+        )
+        parts.append(f"doubling time {rounded(volume.vdt_days)} days{advisory}")
+    if change.within_error:
+        parts.append("within measurement error")
+    return "; ".join(parts)
+
+
+def history_facts(timeline: Timeline, nodule: Nodule) -> list[tuple[str, str]]:
+    """As (title, text); nothing without a prior."""
+    follow_up = follow_up_text(timeline, nodule)
+    facts = [("Change", follow_up)] if follow_up else []
+    return facts + [
+        (f"Since {change.date}", change_text(change)) for change in timeline.changes(nodule)
+    ]
+
+
+def overview(timeline: Timeline) -> list[str]:
+    """Which scans were compared, and what became of the latest prior's other nodules."""
+    if not timeline.priors:
+        return []
+    dates = ", ".join(str(date_of(prior.findings)) for prior in timeline.priors)
+    return [f"Compared with {dates}."] + [
+        f"Prior nodule {nodule.id} ({nodule.whole.reported_mean_mm} mm): {follow_up}."
+        for nodule, follow_up in timeline.unpaired_in_latest_prior()
+    ]

@@ -1,0 +1,155 @@
+"""How findings read. The terminal, the panel and the reports all take their words from here."""
+
+from collections import Counter
+
+from LungCADLib.common.rounding import counted, millimetres, percent, rounded, signed
+from LungCADLib.findings.clinical import Sign
+from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.findings.labels import PENDING, outside_calibration, risk_band
+from LungCADLib.findings.nodule import MASS_ABOVE_MM, Nodule
+from LungCADLib.imaging.measurement import Measurement
+
+RESEARCH_USE = "Research software, not a medical device. A radiologist must confirm every result."
+MASS_NOTE = f"A mass, over {MASS_ABOVE_MM:g} mm, is outside the models' range and has no score."
+CALCIUM_SIGNS = {Sign.CALCIFIED, Sign.ECCENTRIC_CALCIUM}
+
+
+def malignancy_text(findings: Findings, nodule: Nodule) -> str:
+    if nodule.is_mass:
+        return "mass"
+    score = findings.malignancy(nodule)
+    return (
+        PENDING
+        if score is None
+        else percent(score) + "*" * bool(outside_calibration(findings, nodule))
+    )
+
+
+def score_notes(findings: Findings) -> list[str]:
+    """What to read under a table of scores."""
+    nodules = [nodule for nodule in findings.nodules if not nodule.is_mass]
+    reasons = dict.fromkeys(
+        reason for nodule in nodules for reason in outside_calibration(findings, nodule)
+    )
+    notes = [MASS_NOTE] if len(nodules) < len(findings.nodules) else []
+    notes += (
+        [f"* Outside the calibration ({', '.join(reasons)}), so not a probability."]
+        if reasons
+        else []
+    )
+    return notes + [findings.score_basis] * bool(findings.nodules and findings.score_basis)
+
+
+def score_text(findings: Findings, nodule: Nodule) -> str:
+    score = findings.malignancy(nodule)
+    if nodule.is_mass or score is None:
+        return MASS_NOTE if nodule.is_mass else "being recomputed"
+    parts = [percent(score)]
+    if (band := risk_band(findings, nodule)) != "none":
+        parts.append(f"risk band {band}")
+    if reasons := outside_calibration(findings, nodule):
+        parts.append(f"outside the calibration ({', '.join(reasons)}), so not a probability")
+    return "; ".join(parts)
+
+
+def explanation_facts(nodule: Nodule) -> list[tuple[str, str]]:
+    """What the score rests on, as (title, text)."""
+    if nodule.assessment is None or nodule.is_mass:
+        return []
+    scores, features = nodule.assessment.family_scores, nodule.assessment.leading_features
+    facts = [
+        (
+            "Suspicion",
+            f"radiologists would rate it about {rounded(nodule.assessment.suspicion, 1)} out of 5",
+        )
+    ]
+    if spread := nodule.assessment.spread:
+        each = ", ".join(f"{family} {percent(score)}" for family, score in scores.items())
+        facts.append(
+            ("Models", f"{each}; members range from {percent(spread[0])} to {percent(spread[1])}")
+        )
+    if features:
+        moves = (
+            f"{name.removeprefix('original_').replace('_', ' ')} {signed(move, 2)}"
+            for name, move in features.items()
+        )
+        facts.append(("XGBoost's cues", f"{', '.join(moves)} (log-odds)"))
+    return facts
+
+
+def size_text(measured: Measurement) -> str:
+    if measured.too_small_to_measure:
+        return "too small to measure"
+    return (
+        f"{millimetres(measured.long_axis_mm)} \N{MULTIPLICATION SIGN} "
+        f"{millimetres(measured.short_axis_mm)} mm, "
+        f"mean {measured.reported_mean_mm} mm, {rounded(measured.volume_mm3)} mm³"
+    )
+
+
+def place_text(findings: Findings, nodule: Nodule) -> str:
+    series = findings.source.acquisition.series_number
+    parts = []
+    if nodule.lobe:
+        lobe = "lingula of the " * nodule.in_lingula + nodule.lobe.words
+        parts.append(lobe + " (estimated)" * nodule.lobe_is_estimated)
+    parts += [] if series is None else [f"series {series}"]
+    return ", ".join([*parts, f"image {findings.source.image_number_at(nodule.center_lps_mm)}"])
+
+
+def nodule_facts(findings: Findings, nodule: Nodule) -> list[tuple[str, str]]:
+    """A nodule's measurements and score, as (title, text)."""
+    density = f"{nodule.type or PENDING}, mean {rounded(nodule.whole.mean_hu)} HU"
+    if nodule.reader.benign_feature:
+        density += f"; {nodule.reader.benign_feature} confirmed by the reader"
+    elif nodule.whole.may_hold_calcium and not CALCIUM_SIGNS & set(findings.signs(nodule)):
+        density += "; may hold calcium, which is not taken as benign"
+    stated = {
+        "spiculated": nodule.reader.spiculated,
+        "cavitating": nodule.reader.cavitating,
+        "taken for infection": nodule.reader.infection,
+    }
+    density += "".join(f"; {words}" for words, holds in stated.items() if holds)
+    facts = [
+        ("Place", place_text(findings, nodule)),
+        ("Size", size_text(nodule.whole)),
+        ("Type", density),
+    ]
+    if nodule.solid_core:
+        facts.append(("Solid core", size_text(nodule.solid_core)))
+    if looks := suggestions_text(findings, nodule):
+        facts.append(("Appearance", looks))
+    return [*facts, ("Malignancy", score_text(findings, nodule))]
+
+
+def suggestions_text(findings: Findings, nodule: Nodule) -> str:
+    signs = findings.suggestions(nodule)
+    return f"{', '.join(signs)} (suggested, not confirmed)" if signs else ""
+
+
+def counts_as(findings: Findings, nodule: Nodule) -> str:
+    if nodule.reader.infection or Sign.INFECTION in findings.suggestions(nodule):
+        return "patch"
+    return "mass" if nodule.is_mass else "nodule"
+
+
+def scan_result(findings: Findings) -> str:
+    """The scan's result in a sentence. Only a complete search of whole lungs can be negative."""
+    nodules = findings.nodules
+    counts = Counter(counts_as(findings, nodule) for nodule in nodules)
+    parts = [counted(counts[kind], kind) for kind in ("mass", "nodule") if counts[kind]]
+    if patches := counts["patch"]:
+        parts.append(f"{patches} patch{'es' * (patches > 1)} suggesting infection")
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    if findings.status is Status.COMPLETE:
+        if nodules:
+            return f"{listed} found."
+        if findings.covers_the_lungs:
+            return "No nodules found."
+        return "Incomplete: nothing was found in the part searched, but it is not the whole lungs."
+    state = (
+        f"Analysis failed. {findings.failure}"
+        if findings.status is Status.FAILED
+        else "Not analysed."
+    )
+    return f"{state} {listed} marked." if nodules else state

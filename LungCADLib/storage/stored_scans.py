@@ -1,0 +1,47 @@
+"""Find again the scan that stored results were made on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from LungCADLib.common.errors import ResultsError, ScanError
+from LungCADLib.findings.findings import Findings
+from LungCADLib.scans.reading import read_scan
+from LungCADLib.scans.scan import Scan
+
+
+def scan_of(findings: Findings, elsewhere: Sequence[str | Path] = ()) -> Scan:
+    """Read the findings' scan from one of the paths in `elsewhere`, or from where it was.
+
+    Raises:
+        ResultsError: None of these holds the very pixels that were analysed.
+    """
+    recorded, series = findings.source.path, findings.source.acquisition.series_uid or None
+    for path in elsewhere:
+        if not Path(path).exists():
+            raise ScanError(f"There is no file or folder {path}.")
+    for path in filter(None, (*elsewhere, recorded)):
+        try:
+            scan = read_scan(path, series=series)
+        except ScanError:
+            continue
+        if findings.is_of(scan):
+            # Exports that refer to the images need the results to be on those images' own grid.
+            return (
+                scan
+                if scan.source.grid.matches(findings.source.grid, 0.2)
+                else replace(scan, frames=())
+            )
+    if not recorded:
+        raise ResultsError("These results record no scan file. Give the scan with --scan.")
+    fault = "is not the one that was analysed" if Path(recorded).exists() else "is missing"
+    others = (
+        ", and --scan names no scan that matches"
+        if elsewhere
+        else ". If it has moved, give it with --scan"
+    )
+    raise ResultsError(f"The scan at {recorded} {fault}{others}.")
+
+
+def relocated(findings: Findings, scan: Scan) -> Findings:
+    return replace(findings, source=replace(findings.source, path=scan.source.path))
