@@ -25,6 +25,8 @@ def evaluate_roc(
     scores: str | Sequence[str],
     *,
     positive: str | None = None,
+    negative: Sequence[str] = (),
+    leave_out: Sequence[str] = (),
     patient: str | None = None,
     readers: Sequence[str] = (),
     by: Sequence[str] = (),
@@ -37,6 +39,8 @@ def evaluate_roc(
 
     Args:
         positive: The label of a positive case, unless labels are 0 and 1 or words for them.
+        negative: The labels of negative cases, where there are several other labels.
+        leave_out: Labels, such as "pending", whose rows are left out and counted.
         patient: The column to resample by; by default `patient_id`, if there is one.
         readers: Columns of readers' scores, evaluated singly and pooled.
         by: Columns whose values form subgroups.
@@ -45,10 +49,19 @@ def evaluate_roc(
     """
     _check_page(html)
     names = [scores] if isinstance(scores, str) else scores
-    cases = read_cases(
-        table, label, names, positive=positive, patient=patient, readers=readers, by=by, where=where
+    cases, unlabelled = read_cases(
+        table,
+        label,
+        names,
+        positive=positive,
+        negative=negative,
+        leave_out=leave_out,
+        patient=patient,
+        readers=readers,
+        by=by,
+        where=where,
     )
-    figures = roc.analyse(cases, Bootstrap(samples, seed))
+    figures = roc.analyse(cases, Bootstrap(samples, seed)) | {"left_out_by_label": unlabelled}
     if html:
         from LungCADLib.evaluation.plots import roc_plots
 

@@ -56,6 +56,12 @@ def evaluate() -> None:
     help="Repeat to compare with the first.",
 )
 @click.option("--positive", metavar="VALUE", help="The label of a positive case.")
+@click.option(
+    "--negative", multiple=True, metavar="VALUE", help="A negative case's label; repeat for each."
+)
+@click.option(
+    "--leave-out", multiple=True, metavar="VALUE", help="Leave out the rows with this label."
+)
 @click.option("--patient", metavar="COL", help="Resample by this column. [default: patient_id]")
 @click.option(
     "--reader", "readers", multiple=True, metavar="COL", help="A reader's scores; repeat for each."

@@ -1,6 +1,7 @@
 """Each scan's lesions or findings, from a LUNA16-style table or from results folders."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from LungCADLib.findings.findings import Findings, Status
 from LungCADLib.findings.nodule import Nodule, Origin, Review
 from LungCADLib.imaging.geometry import Array
 from LungCADLib.storage.results import load, results_folders_in
+from LungCADLib.storage.table_files import readings_of
 from LungCADLib.storage.tables import Name, Table, read_table
 
 SCAN = ("seriesuid", "scan")
@@ -49,13 +51,11 @@ def read_excluded(path: Path) -> Side:
 
 def read_scan_list(path: Path) -> list[str]:
     """One scan a line, with or without a header: LUNA16's own list has none."""
-    try:
+    with suppress(TableError):
         return list(dict.fromkeys(read_table(path, [SCAN]).text(SCAN)))
-    except TableError:
-        if not path.is_file():
-            raise
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    return list(dict.fromkeys(filter(None, (line.strip(' \t,;"') for line in lines))))
+    _, rows = next(readings_of(path))
+    names = (",".join(cells).strip(" \t,;") for _, cells in rows)
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def _from_table(path: Path, needs: tuple[str, ...] | None) -> Side:

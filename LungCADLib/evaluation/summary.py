@@ -21,7 +21,7 @@ class Section:
 
 
 def roc_sections(figures: Figures) -> list[Section]:
-    scores = figures["scores"]
+    scores, unlabelled = figures["scores"], figures.get("left_out_by_label")
     sections = [
         Section(
             "Scores",
@@ -32,7 +32,8 @@ def roc_sections(figures: Figures) -> list[Section]:
             ],
             "Intervals from {samples} resamples of {patients} patients, seed {seed}.".format(
                 **figures["bootstrap"]
-            ),
+            )
+            + f" Rows left out for their label: {unlabelled}." * bool(unlabelled),
         )
     ]
     for name, one in scores.items():

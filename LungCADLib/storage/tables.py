@@ -1,27 +1,28 @@
-"""Read delimited tables as spreadsheets save them and people type them."""
+"""Read tables as spreadsheets save them and people type them. Only an empty row is passed over."""
 
-import csv
 import datetime
-import io
 import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
 
 from LungCADLib.common.errors import TableError
 from LungCADLib.imaging.geometry import Array
+from LungCADLib.storage.table_files import Rows, readings_of
 
-DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
-MAX_TABLE_BYTES = 2**30
-MAY_BE_GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+MAY_BE_GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.])\d{3}")
 HAS_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))")
-NOT_DATA = re.compile(r"# |```|(?i:total|sum)$")  # a comment, a fence, or a spreadsheet's last row
 EMPTY_CELLS = frozenset({"", "na", "n/a", "nan", "null", "none", "#n/a", "-"})
-
+TIME_OF_DAY = re.compile(r"[T ]\d\d?:\d\d.*")
+CLEAR_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+# With the day, the month or the year first.
+DATE_ORDERS = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"), ("%y %m %d",))
 
 # A column's name, or several names for the same thing, the usual one first.
 Name = str | tuple[str, ...]
@@ -34,12 +35,14 @@ class Table:
 
     Attributes:
         lines: The line of the file on which each row ends.
+        titles: The lines above the header.
     """
 
     name: str
     header: list[str]
     rows: list[list[str]]
     lines: list[int]
+    titles: list[str]
 
     def has(self, column: Name) -> bool:
         return bool(_places(self.header, column))
@@ -74,28 +77,21 @@ class Table:
     def dates(self, column: Name) -> list[datetime.date | None]:
         """Any spelling that can be read only one way."""
         cells = self.text(column)
-        readings = [_date_readings(cell) if cell else (None, None) for cell in cells]
+        readings = {row: _date_readings(cell) for row, cell in enumerate(cells) if cell}
         # One date such as 25/03/2024 settles the order of day and month for the whole column.
-        orders = [
-            order
-            for order in (0, 1)
-            if all(one[order] or not cell for one, cell in zip(readings, cells, strict=True))
-        ]
-        for row, (cell, one) in enumerate(zip(cells, readings, strict=True)):
-            if cell and (not any(one) or len({one[order] for order in orders} or set(one)) != 1):
-                raise self.fault(
-                    row,
-                    column,
-                    f"has '{cell}', which is not one clear date. Write it as YYYY-MM-DD",
-                )
-        return [one[orders[0]] if orders else None for one in readings]
+        orders = range(len(DATE_ORDERS))
+        fitting = [order for order in orders if all(one[order] for one in readings.values())]
+        dates: list[datetime.date | None] = [None] * len(cells)
+        for row in sorted(readings, key=lambda row: any(readings[row])):
+            dates[row], *others = {readings[row][order] for order in fitting or orders}
+            if others or not dates[row]:
+                problem = f"has '{cells[row]}', which is ambiguous or no date"
+                raise self.fault(row, column, f"{problem}. Write it as YYYY-MM-DD")
+        return dates
 
     def only(self, keep: Sequence[bool]) -> "Table":
-        return Table(
-            self.name,
-            self.header,
-            list(compress(self.rows, keep)),
-            list(compress(self.lines, keep)),
+        return replace(
+            self, rows=list(compress(self.rows, keep)), lines=list(compress(self.lines, keep))
         )
 
     def fault(self, row: int, column: Name, problem: str) -> TableError:
@@ -103,20 +99,15 @@ class Table:
             f"{self.name}, line {self.lines[row]}: column '{_usual(column)}' {problem}."
         )
 
-    def _check_commas(self, column: Name, cells: list[str]) -> None:
-        """1,234 is a thousand in one country and about one in another, unless another cell tells."""
-        row = next((row for row, cell in enumerate(cells) if MAY_BE_GROUPED.fullmatch(cell)), None)
-        if row is not None and not any(
-            HAS_DECIMAL_COMMA.fullmatch(cell) for line in self.rows for cell in line
-        ):
-            raise self.fault(
-                row, column, f"has '{cells[row]}': write it with a decimal point and no grouping"
-            )
-
     def _typed_numbers(self, column: Name, cells: list[str]) -> Array:
-        self._check_commas(column, cells)
+        # 1,234 is a thousand in one country and about one in another, and so is 1.234.
+        has_commas = any(HAS_DECIMAL_COMMA.fullmatch(cell) for row in self.rows for cell in row)
+        unclear_mark = "." if has_commas and "," in "".join(cells) else "" if has_commas else ","
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
+            if (grouped := MAY_BE_GROUPED.fullmatch(cell)) and grouped[1] == unclear_mark:
+                problem = f"has '{cell}': write the column with decimal points and no grouping"
+                raise self.fault(row, column, problem)
             if cell.lower() not in EMPTY_CELLS:
                 plain = cell.replace("\N{MINUS SIGN}", "-").replace(",", ".")
                 try:
@@ -127,52 +118,54 @@ class Table:
 
 
 def read_table(path: str | Path, columns: Sequence[Name]) -> Table:
-    """Read the table whose header has `columns`, passing over titles and empty rows."""
+    """Read the table whose header has `columns`, from delimited text or an Excel workbook."""
     path = Path(path)
-    if not path.is_file():
-        raise TableError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise TableError(f"{path.name} is larger than the limit of {MAX_TABLE_BYTES >> 30} GB.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        return _parse(text, path.name, columns)
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise TableError(
-            f"{path.name} is not a UTF-8 text table. Save it as 'CSV UTF-8'."
-        ) from error
-
-
-def _parse(text: str, name: str, columns: Sequence[Name]) -> Table:
-    lines = io.StringIO(text)
-    best: list[str] = []
-    for number in range(1, MAX_TITLE_LINES + 1):
-        line = lines.readline()
-        for delimiter in DELIMITERS:
-            header = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
-            if all(_places(header, column) for column in columns):
-                return _body(lines, name, header, delimiter, number)
-            best = max(best, header, key=lambda cells: (_found(cells, columns), len(cells)))
-    missing = [_usual(column) for column in columns if not _places(best, column)]
-    raise TableError(
-        f"{name} has no column {_listing(missing)}. It has: {_listing(best) or 'nothing'}."
-    )
-
-
-def _body(
-    lines: io.StringIO, name: str, header: list[str], delimiter: str, header_line: int
-) -> Table:
-    table = Table(name, header, [], [])
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        if not "".join(row).strip() or row == header or NOT_DATA.match(row[0]):
+    tables: dict[str, Table] = {}
+    nearest: list[str] = []
+    for sheet, rows in readings_of(path):
+        if sheet in tables:
             continue
-        line = header_line + reader.line_num
-        if len(row) > len(header) and "".join(row[len(header) :]).strip():
+        titles: list[str] = []
+        for _, cells in islice(rows, MAX_TITLE_LINES):
+            header = [cell.strip() for cell in cells]
+            if _found(header, columns) == len(columns):
+                tables[sheet] = _filled(Table(path.name, header, [], [], titles), rows)
+                break
+            titles.append(" ".join(header))
+            nearest = max(nearest, header, key=lambda one: (_found(one, columns), len(one)))
+    if len(tables) > 1:
+        raise TableError(
+            f"{path.name} has such a table on several sheets: {_listing(list(tables))}. "
+            "Save the one that is meant by itself."
+        )
+    if not tables:
+        missing = [_usual(column) for column in columns if not _places(nearest, column)]
+        raise TableError(
+            f"{path.name} has no column {_listing(missing)}. "
+            f"It has: {_listing(nearest) or 'nothing'}."
+        )
+    return tables.popitem()[1]
+
+
+def folded(cell: str) -> str:
+    """One spelling for what looks the same, or differs only in letter case."""
+    return unicodedata.normalize("NFKC", cell).casefold().strip()
+
+
+def _filled(table: Table, rows: Rows) -> Table:
+    width = len(table.header)
+    if table.header[0].startswith(
+        "# columns"
+    ):  # Slicer's .fcsv has two cells that it does not name
+        width += 2
+    for line, row in rows:
+        if "".join(row[width:]).strip():
             raise TableError(
-                f"{name}, line {line}: {len(row)} cells under a header of {len(header)}."
+                f"{table.name}, line {line}: {len(row)} cells under a header of {width}."
             )
-        table.rows.append(row)
-        table.lines.append(line)
+        if "".join(row).strip() and row != table.header:  # as where files were joined
+            table.rows.append(row)
+            table.lines.append(line)
     return table
 
 
@@ -180,30 +173,20 @@ def _found(header: list[str], columns: Sequence[Name]) -> int:
     return sum(bool(_places(header, column)) for column in columns)
 
 
-def _date_readings(cell: str) -> tuple[datetime.date | None, ...]:
-    """With the day first, and with the month first; None where that cannot be meant."""
-    from dateutil import parser  # which Slicer lacks; the panel reads no dates
+def _date_readings(cell: str) -> list[datetime.date | None]:
+    """The date in each of `DATE_ORDERS`; None where that cannot be meant."""
+    day = re.sub(
+        r"^(\d{4})(\d\d)(\d\d)(\.0)?$", r"\1 \2 \3", TIME_OF_DAY.sub("", folded(cell).upper())
+    )
+    parts = " ".join(re.findall(r"[^\W_]+", day))
 
-    readings = []
-    for day_first in (True, False):
-        try:
-            is_iso = re.match(r"\d{4}", cell) is not None
-            defaults = (
-                datetime.datetime(2000, 1, 1),
-                datetime.datetime(2001, 2, 2),
-            )  # expose a missing part
-            (date,) = {
-                parser.parse(cell, default=one, dayfirst=day_first and not is_iso).date()
-                for one in defaults
-            }
-        except (ValueError, OverflowError):
-            return None, None
-        leading = re.match(r"(\d\d?)[./-]\d", cell)
-        is_forced = leading is not None and int(leading[1]) != (
-            date.day if day_first else date.month
-        )
-        readings.append(None if is_forced else date)
-    return tuple(readings)
+    def parsed(layouts: Sequence[str]) -> datetime.date | None:
+        for layout in layouts:
+            with suppress(ValueError):
+                return datetime.datetime.strptime(parts, layout).date()
+        return None
+
+    return [parsed((*CLEAR_DATES, *layouts)) for layouts in DATE_ORDERS]
 
 
 def _usual(column: Name) -> str:
@@ -221,7 +204,7 @@ def _places(header: list[str], column: Name) -> list[int]:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", folded(name))
 
 
 def _listing(names: Sequence[str]) -> str:

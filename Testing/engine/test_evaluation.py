@@ -196,7 +196,6 @@ def test_a_small_table_by_hand_however_it_is_saved(table):
         "0,4;no;",
         "10%;0;",
         "n/a;1;",
-        "Total;3;",
     )
     first, second = (
         LungCADLib.evaluate_roc(path, "label", "score")["scores"]["score"]
