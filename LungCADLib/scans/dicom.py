@@ -1,195 +1,138 @@
-"""Assemble the frames of one DICOM series into a scan."""
+"""Assemble one stack of DICOM frames into a scan."""
 
-import datetime
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pydicom
-import pydicom.pixels
-from pydicom.multival import MultiValue
 
 from LungCADLib.common.errors import ScanError
 from LungCADLib.imaging.geometry import Array, Grid
+from LungCADLib.scans.attributes import named
 from LungCADLib.scans.dicom_files import Frame
-from LungCADLib.scans.quality import check_size
-from LungCADLib.scans.scan import AIR_HU, Acquisition, Patient, Scan, Source, to_stored_hu
+from LungCADLib.scans.dicom_pixels import read_hu, rescale_of
+from LungCADLib.scans.dicom_source import acquisition_of, date_in, patient_of
+from LungCADLib.scans.scan import Scan, Source
+from LungCADLib.scans.stacks import MAX_MISPLACEMENT, Stack, acquisition_number, layout_differences
 
-SAME_POSITION_MM = 0.01
-# How far a slice may lie from its place in an even stack, as a share of the slice interval.
-MAX_MISPLACEMENT = 0.2
+MAX_NOISE_HU = 40  # the mean difference between two images of the same slice
+MAX_STEP_HU = 60  # between the means of neighbouring slices
 
 
-def assemble_scan(frames: Sequence[Frame], path: str = "") -> Scan:
+def assemble_scan(frames: Stack | Sequence[Frame], path: str = "") -> Scan:
     """Stack parallel frames by position, whatever their numbers say.
 
     Raises:
         ScanError: Slices are missing, unevenly spaced, in conflict or undecodable.
     """
-    source = describe_series(frames, path)
-    stack, copies = stack_frames(frames)
-    hu = _pixels(stack, source.grid)
-    for k, copy in copies:
-        if not np.array_equal(hu[k], _pixels([copy], source.grid)[0]):
-            raise ScanError(
-                f"Images {stack[k].number} and {copy.number} differ but lie at the same position: "
-                "the series holds more than one acquisition. Export one of them."
-            )
-    return replace(Scan.from_stored(hu, source), frames=tuple(stack))
+    stack = frames if isinstance(frames, Stack) else Stack(list(frames))
+    source = describe_stack(stack, path)
+    hu = read_hu(stack.frames)
+    _check_rescaling(stack.frames, hu)
+    _check_repeats(stack, hu)
+    return replace(Scan.from_stored(hu, source), frames=tuple(stack.frames))
 
 
-def describe_series(frames: Sequence[Frame], path: str = "") -> Source:
+def describe_stack(stack: Stack, path: str = "") -> Source:
     """All that the headers alone can tell, with the checks that they allow."""
-    stack, copies = stack_frames(frames)
-    grid = _grid(stack)
-    check_size(grid.shape)
-    numbers = tuple(frame.number for frame in stack)
-    return Source(
-        grid,
-        path,
-        patient_of(stack[0].header),
-        acquisition_of(stack[0]),
-        numbers if len(set(numbers)) > 1 else tuple(range(1, len(stack) + 1)),
-        (f"Repeated copies of {len(copies)} image(s) were left out.",) if copies else (),
-    )
-
-
-def stack_frames(frames: Sequence[Frame]) -> tuple[list[Frame], list[tuple[int, Frame]]]:
-    """One frame for each position, in order; and the others, with the k that they repeat."""
-    normal = np.cross(frames[0].row_direction, frames[0].column_direction)
-    stack: list[Frame] = []
-    copies = []
-    for frame in sorted(frames, key=lambda frame: (frame.position_lps_mm @ normal, frame.number)):
-        if (
-            stack
-            and (frame.position_lps_mm - stack[-1].position_lps_mm) @ normal < SAME_POSITION_MM
-        ):
-            copies.append((len(stack) - 1, frame))
-        else:
-            stack.append(frame)
-    return stack, copies
-
-
-def patient_of(header: pydicom.Dataset) -> Patient:
-    birth_date, date = _date(header, "PatientBirthDate"), _acquisition_date(header)
-    age = _text(header, "PatientAge")
-    age_years = int(age[:-1]) if age.endswith("Y") and age[:-1].isdigit() else None
-    if birth_date and date:
-        before_birthday = (date.month, date.day) < (birth_date.month, birth_date.day)
-        age_years = date.year - birth_date.year - before_birthday
-    sex = _text(header, "PatientSex").upper()
-    return Patient(
-        name=_text(header, "PatientName"),
-        id=_text(header, "PatientID"),
-        birth_date=birth_date,
-        sex=sex if sex in ("F", "M") else "",
-        age_years=age_years or None,  # anonymisers write 000Y
-    )
-
-
-def acquisition_of(frame: Frame) -> Acquisition:
-    header = frame.header
-    agent = _text(header, "ContrastBolusAgent").upper()
-    number = _text(header, "SeriesNumber")
-    return Acquisition(
-        date=_acquisition_date(header),
-        study_uid=_text(header, "StudyInstanceUID"),
-        series_uid=_text(header, "SeriesInstanceUID"),
-        series_number=int(number) if number.isdigit() else None,
-        series_description=_text(header, "SeriesDescription"),
-        accession_number=_text(header, "AccessionNumber"),
-        manufacturer=_text(header, "Manufacturer"),
-        model=_text(header, "ManufacturerModelName"),
-        kernel=_text(header, "ConvolutionKernel"),
-        slice_thickness_mm=frame.thickness_mm,
-        patient_position=_text(header, "PatientPosition"),
-        contrast=agent not in ("", "NONE", "NO", "N") or "ContrastBolusAgentSequence" in header,
-    )
-
-
-def _grid(stack: Sequence[Frame]) -> Grid:
-    if len(stack) < 2:
+    if stack.faults:
+        raise ScanError(stack.faults[0].message)
+    if len(stack.levels) < 2:
+        first, *others = stack.images
         raise ScanError(
-            "There is only one slice, which does not cover the lungs. Choose the series' folder."
+            f"{first.name} and {len(others)} more images have the same {named('ImagePositionPatient')}."
+            if others
+            else f"{first.name} is only one slice, which does not cover the lungs. Choose the "
+            "series' folder."
         )
-    first = stack[0]
-    positions = np.array([frame.position_lps_mm for frame in stack])
-    _check_even(stack, positions)
+    _check_strays(stack)
+    _check_even(stack)
+    acquisition, notes = acquisition_of(stack), []
+    if stack.strays:
+        notes.append(
+            f"{len(stack.strays)} image(s) of another plane or size, such as scouts, were left out."
+        )
+    if repeats := len(stack.images) - len(stack.levels):
+        notes.append(f"{repeats} image(s) that repeat a slice were left out.")
+    study_date = date_in(stack, "StudyDate")
+    if acquisition.date and study_date and abs((acquisition.date - study_date).days) > 1:
+        notes.append(f"The images are dated {acquisition.date}, but their study {study_date}.")
+    return Source(
+        grid_of(stack), path, patient_of(stack), acquisition, _numbers(stack.frames), tuple(notes)
+    )
+
+
+def grid_of(stack: Stack) -> Grid:
+    first, positions = stack.frames[0], stack.positions_lps_mm
     # Taking the step from the positions, not the normal, keeps a tilted gantry's shear.
     steps = [
-        (positions[-1] - positions[0]) / (len(stack) - 1),
+        (positions[-1] - positions[0]) / (len(positions) - 1),
         first.column_direction * first.pixel_spacing_mm[0],
         first.row_direction * first.pixel_spacing_mm[1],
     ]
-    shape = (len(stack), int(first.header.Rows), int(first.header.Columns))
-    return Grid(shape, np.column_stack(steps), positions[0])
+    return Grid((len(positions), *first.shape), np.column_stack(steps), positions[0])
 
 
-def _check_even(stack: Sequence[Frame], positions: Array) -> None:
-    intervals = np.linalg.norm(np.diff(positions, axis=0), axis=1)
-    usual_mm = np.median(intervals)
-    misplacement = np.linalg.norm(
-        positions - np.linspace(positions[0], positions[-1], len(stack)), axis=1
-    )
-    if misplacement.max() > MAX_MISPLACEMENT * usual_mm:
-        k = int(np.abs(intervals - usual_mm).argmax())
-        raise ScanError(
-            f"Slices are missing or unevenly spaced: images {stack[k].number} and "
-            f"{stack[k + 1].number} (LPS z = {positions[k, 2]:g} and {positions[k + 1, 2]:g} mm) lie "
-            f"{intervals[k]:.3g} mm apart, against {usual_mm:.3g} mm elsewhere. "
-            "Export the whole series again."
-        )
+def _numbers(frames: Sequence[Frame]) -> tuple[int, ...]:
+    """The images' own numbers. Lost ones are filled in if the rest run in step."""
+    known = {k: number for k, frame in enumerate(frames) if (number := frame.number) is not None}
+    if len(set(known.values())) > 1:
+        if len(known) == len(frames):
+            return tuple(known.values())
+        for step in (1, -1):
+            if len(starts := {number - step * k for k, number in known.items()}) == 1:
+                return tuple(min(starts) + step * k for k in range(len(frames)))
+    return tuple(range(1, len(frames) + 1))
 
 
-def _pixels(stack: Sequence[Frame], grid: Grid) -> Array:
-    hu = np.empty((len(stack), *grid.shape[1:]), np.int16)
-    by_file = sorted(enumerate(stack), key=lambda item: (id(item[1].header), item[1].index))
-    for _, group in itertools.groupby(by_file, key=lambda item: id(item[1].header)):
-        places, frames = zip(*group, strict=True)
-        try:
-            with frames[0].file.open() as stream:
-                is_deflated = frames[0].header.file_meta.TransferSyntaxUID.is_deflated
-                planes = pydicom.pixels.iter_pixels(
-                    pydicom.dcmread(stream) if is_deflated else stream,
-                    indices=[frame.index for frame in frames],
-                )
-                for k, frame, stored in zip(places, frames, planes, strict=True):
-                    hu[k] = _to_hu(stored, frame)
-        except MemoryError:
-            raise
-        except Exception as error:  # each decoder fails in its own way
+def _check_strays(stack: Stack) -> None:
+    """A stray that lies where the stack lacks a slice is that slice, with a damaged header."""
+    usual_mm, positions = np.median(stack.intervals_mm), stack.positions_lps_mm
+    for stray in stack.strays:
+        distance_mm = np.linalg.norm(positions - stray.position_lps_mm, axis=1).min()
+        keywords = layout_differences(stack.images[0], stray)
+        if keywords and abs(distance_mm / usual_mm - 1) < MAX_MISPLACEMENT:
             raise ScanError(
-                f"Image {frames[0].number} cannot be decoded: it is incomplete, or its encoding "
-                f"({frames[0].header.file_meta.TransferSyntaxUID.name}) is not supported."
-            ) from error
-    return hu
+                f"{stray.name} differs from the other slices in its {named(keywords[0])}. "
+                "Export the series again."
+            )
 
 
-def _to_hu(stored: Array, frame: Frame) -> Array:
-    hu = to_stored_hu(stored[None] * np.float32(frame.slope) + np.float32(frame.intercept))[0]
-    padding = frame.header.get("PixelPaddingValue")
-    # Padding below air is air already; unsigned series can have it far above bone instead.
-    if isinstance(padding, int) and padding * frame.slope + frame.intercept > 3000:
-        hu[stored == padding] = AIR_HU
-    return hu
+def _check_even(stack: Stack) -> None:
+    if stack.is_even:
+        return
+    intervals, z_mm = stack.intervals_mm, stack.positions_lps_mm[:, 2]
+    usual_mm = np.median(intervals)
+    k = int(np.abs(intervals - usual_mm).argmax())
+    raise ScanError(
+        f"Slices are missing or unevenly spaced: by their {named('ImagePositionPatient')}, "
+        f"{stack.frames[k].name} and {stack.frames[k + 1].name} (LPS z = {z_mm[k]:g} and "
+        f"{z_mm[k + 1]:g} mm) lie {intervals[k]:.3g} mm apart, against {usual_mm:.3g} mm elsewhere. "
+        "Export the whole series again."
+    )
 
 
-def _text(header: pydicom.Dataset, keyword: str) -> str:
-    value = header.get(keyword)
-    if isinstance(value, MultiValue):
-        value = value[0] if value else None
-    return "" if value is None else str(value).strip()
+def _check_rescaling(frames: Sequence[Frame], hu: Array) -> None:
+    """Slices may each have their own slope and intercept, but those must make them agree."""
+    rescales = np.array([rescale_of(frame) for frame in frames])
+    for k, which in np.argwhere(np.diff(rescales, axis=0)).tolist():
+        keyword = ("RescaleSlope", "RescaleIntercept")[which]
+        if abs(hu[k].mean() - hu[k + 1].mean()) > MAX_STEP_HU:
+            raise ScanError(
+                f"{frames[k].name} and {frames[k + 1].name} differ in their {named(keyword)}, and "
+                "their Hounsfield units do not agree. Export the series again."
+            )
 
 
-def _acquisition_date(header: pydicom.Dataset) -> datetime.date | None:
-    keywords = ("AcquisitionDate", "AcquisitionDateTime", "SeriesDate", "StudyDate")
-    return next(filter(None, (_date(header, keyword) for keyword in keywords)), None)
-
-
-def _date(header: pydicom.Dataset, keyword: str) -> datetime.date | None:
-    digits = "".join(filter(str.isdigit, _text(header, keyword)))[:8]
-    try:
-        return datetime.date.fromisoformat(digits)
-    except ValueError:
-        return None
+def _check_repeats(stack: Stack, hu: Array) -> None:
+    """Acquisitions may overlap. Within one, a position has one image, give or take its noise."""
+    is_all_repeated = sum(len(level) > 1 for level in stack.levels) > len(hu) / 2
+    tolerance_hu = 0 if is_all_repeated else MAX_NOISE_HU  # or else it would be two scans
+    for plane, kept, level in zip(hu, stack.frames, stack.levels, strict=True):
+        for other in (one for one in level if one is not kept):
+            is_rival = is_all_repeated or acquisition_number(other) == acquisition_number(kept)
+            if is_rival and np.abs(plane - read_hu([other])[0]).mean() > tolerance_hu:
+                raise ScanError(
+                    f"{kept.name} and {other.name} differ but have the same "
+                    f"{named('ImagePositionPatient')}: the series holds more than one acquisition, "
+                    "and nothing tells them apart. Export one of them."
+                )

@@ -1,39 +1,31 @@
-"""Find the DICOM images in a folder, zip or file, and describe each of their frames."""
+"""Describe each frame of some DICOM files, and account for the files that have none."""
 
 import io
 import logging
 import warnings
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path, PurePath
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 import pydicom
-from pydicom.errors import InvalidDicomError
 
 from LungCADLib.common.errors import ScanError
 from LungCADLib.imaging.geometry import Array
+from LungCADLib.scans.attributes import Attributes, named
+from LungCADLib.scans.files import Opener, readable
 
-MAX_FILES = 50_000
-MAX_UNZIPPED_BYTES = 20 * 2**30
-CT_CLASSES = (pydicom.uid.CTImageStorage, pydicom.uid.EnhancedCTImageStorage)
-
-
-@dataclass(frozen=True)
-class Opener:
-    """A file on disk or in a zip."""
-
-    name: str
-    open: Callable[[], BinaryIO]
-
-    @property
-    def is_hidden(self) -> bool:
-        """Such as the companion that macOS adds for each file."""
-        return PurePath(self.name).name.startswith(".")
+CT_CLASSES = (
+    pydicom.uid.CTImageStorage,
+    pydicom.uid.EnhancedCTImageStorage,
+    pydicom.uid.LegacyConvertedEnhancedCTImageStorage,
+)
+# Believed even against the SOP class, which converters get wrong.
+OTHER_MODALITIES = {"MR", "PT", "NM", "US", "CR", "DX", "MG", "XA", "RF", "SEG", "RTDOSE"}
+# Without its preamble, a file starts with an element of group 2 or 8.
+BARE_START = (b"\x02\0", b"\x08\0")
+MAX_SKEW = 0.03  # direction cosines may have been rounded to two decimals
+MAX_THICKNESS_MM = 50.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +34,45 @@ class Frame:
 
     file: Opener
     header: pydicom.Dataset
+    attributes: Attributes
     index: int
-    number: int
+    frame_count: int
+    shape: tuple[int, int]
     position_lps_mm: Array
     row_direction: Array  # along which i grows
     column_direction: Array  # along which j grows
     pixel_spacing_mm: Array  # along j, then i
-    thickness_mm: float | None
-    slope: float
-    intercept: float
+
+    @property
+    def name(self) -> str:
+        return readable(self.file.name) + f" (frame {self.index + 1})" * (self.frame_count > 1)
+
+    @property
+    def number(self) -> int | None:
+        return self.index + 1 if self.frame_count > 1 else self.attributes.integer("InstanceNumber")
+
+    @property
+    def thickness_mm(self) -> float | None:
+        stated = self.attributes.number("SliceThickness") or 0
+        return stated if 0 < stated < MAX_THICKNESS_MM else None
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A file that should have been a slice. One lost from a stack's end would leave no gap."""
+
+    file: Opener
+    message: str
+    series_uid: str = ""
+
+
+@dataclass
+class Contents:
+    """`others` are the DICOM files that are no CT slices, each with what it is."""
+
+    frames: list[Frame] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    others: list[tuple[Opener, str]] = field(default_factory=list)
 
 
 @contextmanager
@@ -67,112 +89,103 @@ def tolerating_bad_values() -> Iterator[None]:
         logger.setLevel(level)
 
 
-@contextmanager
-def files_at(path: Path) -> Iterator[list[Opener]]:
-    """The files of a folder tree or a zip, or the file itself. A zip is never unpacked to disk."""
-    if path.name.upper() == "DICOMDIR":  # its folder holds all that it lists
-        path = path.parent
-    if path.is_dir():
-        yield openers_for(file for file in path.rglob("*") if file.is_file())
-    elif path.suffix.lower() == ".zip":
+def read_contents(files: Iterable[Opener]) -> Contents:
+    contents = Contents()
+    for file in (file for file in files if not file.is_hidden):
+        name, series_uid = readable(file.name), ""
         try:
-            with zipfile.ZipFile(path) as archive:
-                yield _zip_openers(archive)
-        except zipfile.BadZipFile as error:
-            raise ScanError(f"The zip file is damaged or incomplete ({error}).") from error
-    else:
-        yield openers_for([path])
-
-
-def openers_for(paths: Iterable[Path]) -> list[Opener]:
-    found = []
-    for path in paths:
-        found.append(path)
-        _check_file_count(len(found))
-    return [Opener(path.name, partial(_open_binary, path)) for path in sorted(found)]
-
-
-def _open_binary(path: Path) -> BinaryIO:
-    return path.open("rb")
+            if (header := _header(file)) is None:
+                continue
+            frames = Attributes.of_frames(header)
+            series_uid = frames[0].text("SeriesInstanceUID")
+            if kind := _other_kind(frames[0]):
+                contents.others.append((file, kind))
+            else:
+                contents.frames += [_frame(file, header, frames, k) for k in range(len(frames))]
+        except ScanError as error:
+            message = f"{name} is damaged or incomplete: {error}. Export the series again."
+            contents.faults.append(Fault(file, message, series_uid))
+    return contents
 
 
 def read_frames(files: Iterable[Opener]) -> list[Frame]:
-    """Every frame that has a place in the patient. Other files, DICOM or not, are passed over,
-    unless they should have been slices: one lost from the end of a stack would leave no gap."""
-    frames = []
-    for file in (file for file in files if not file.is_hidden):
-        with file.open() as stream:
-            try:
-                header = pydicom.dcmread(stream, stop_before_pixels=True)
-                found = list(_frames(file, header))
-                is_damaged = not found and _should_be_a_slice(header)
-            except InvalidDicomError:
-                found, is_damaged = [], file.name.lower().endswith(".dcm")
-            except Exception:  # pydicom fails in many ways on a damaged header
-                found, is_damaged = [], True
-        if is_damaged:
-            raise ScanError("A DICOM file is damaged or incomplete. Export the series again.")
-        frames += found
-    return frames
+    """Every CT frame of files that must all be whole."""
+    contents = read_contents(files)
+    if contents.faults:
+        raise ScanError(contents.faults[0].message)
+    return contents.frames
 
 
-def _should_be_a_slice(header: pydicom.Dataset) -> bool:
-    is_picture = bool({"LOCALIZER", "SECONDARY"} & set(header.get("ImageType") or ()))
-    kind = header.file_meta.get("MediaStorageSOPClassUID")
-    return kind is None or (kind in CT_CLASSES and not is_picture)
+def _header(file: Opener) -> pydicom.Dataset | None:
+    """None for a file that is not DICOM, nor named as if it were."""
+    is_expected, header = file.name.lower().endswith((".dcm", ".ima", ".dicom")), pydicom.Dataset()
+    try:
+        with io.BufferedReader(file.open()) as stream:  # type: ignore[type-var]
+            start = stream.read(132)
+            is_expected |= start[128:] == b"DICM"
+            if is_expected or start.startswith(BARE_START):
+                stream.seek(0)
+                with suppress(Exception):  # pydicom fails in many ways on a damaged header
+                    header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    except Exception as error:  # and so does each compression of a zip
+        raise ScanError(f"it cannot be opened ({getattr(error, 'strerror', error)})") from error
+    known = ("SOPClassUID", "Modality", "ImagePositionPatient", "DirectoryRecordSequence")
+    if any(keyword in header for keyword in known) or _class_of(Attributes.of_frames(header)[0]):
+        return header
+    if is_expected:
+        raise ScanError("it has no DICOM header that can be read")
+    return None
 
 
-def _zip_openers(archive: zipfile.ZipFile) -> list[Opener]:
-    members = [member for member in archive.infolist() if not member.is_dir()]
-    _check_file_count(len(members))
-    if any(member.flag_bits & 1 for member in members):
-        raise ScanError("The zip file needs a password. Unzip it first.")
-    if sum(member.file_size for member in members) > MAX_UNZIPPED_BYTES:
-        raise ScanError(f"The zip file unzips to over the limit of {MAX_UNZIPPED_BYTES >> 30} GB.")
-
-    def open_member(member: zipfile.ZipInfo) -> BinaryIO:
-        return io.BufferedReader(archive.open(member))  # type: ignore[type-var]
-
-    return [Opener(member.filename, partial(open_member, member)) for member in members]
+def _class_of(attributes: Attributes) -> pydicom.uid.UID | None:
+    stated = (attributes.text(keyword) for keyword in ("SOPClassUID", "MediaStorageSOPClassUID"))
+    uids = (pydicom.uid.UID(text) for text in stated)
+    return next((uid for uid in uids if uid.type == "SOP Class"), None)
 
 
-def _check_file_count(count: int) -> None:
-    if count > MAX_FILES:
-        raise ScanError(f"There are over {MAX_FILES:,} files here. Choose one study's folder.")
+def _other_kind(attributes: Attributes) -> str:
+    """What a file is, unless it is or should have been a CT slice."""
+    modality, sop_class = attributes.text("Modality").upper(), _class_of(attributes)
+    image_type = {one.upper() for one in attributes.texts("ImageType")}
+    has_place = attributes.has("ImagePositionPatient") or attributes.has("ImageOrientationPatient")
+    if modality in OTHER_MODALITIES:
+        return modality
+    if attributes.text("PhotometricInterpretation").startswith(("RGB", "YBR", "PALETTE")):
+        return "colour pictures"
+    if sop_class in CT_CLASSES or (sop_class is None and modality == "CT"):
+        is_picture = bool(image_type & {"LOCALIZER", "SECONDARY", "DERIVED"})
+        return "CT scouts or pictures" if is_picture and not has_place else ""
+    if has_place and (sop_class is None or "Secondary Capture" in sop_class.name):
+        return ""
+    return sop_class.name.removesuffix(" Storage") if sop_class else modality or "of no known kind"
 
 
-def _frames(file: Opener, header: pydicom.Dataset) -> Iterator[Frame]:
-    per_frame = header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]
-    shared = header.get("SharedFunctionalGroupsSequence") or []
-    for index, groups in enumerate(per_frame):
-        value = partial(_frame_value, header, [groups, *shared])
-        position = value("PlanePositionSequence", "ImagePositionPatient")
-        orientation = value("PlaneOrientationSequence", "ImageOrientationPatient")
-        spacing = value("PixelMeasuresSequence", "PixelSpacing")
-        if not (position and orientation and spacing and header.get("Rows")):
-            continue
-        thickness = value("PixelMeasuresSequence", "SliceThickness")
-        row_direction, column_direction = np.array(orientation, float).reshape(2, 3)
-        yield Frame(
-            file,
-            header,
-            index,
-            number=index + 1 if len(per_frame) > 1 else int(header.get("InstanceNumber") or 0),
-            position_lps_mm=np.array(position, float).reshape(3),
-            row_direction=row_direction,
-            column_direction=column_direction,
-            pixel_spacing_mm=np.array(spacing, float).reshape(2),
-            thickness_mm=float(thickness) if thickness else None,
-            slope=float(value("PixelValueTransformationSequence", "RescaleSlope") or 1),
-            intercept=float(value("PixelValueTransformationSequence", "RescaleIntercept") or 0),
-        )
+def _frame(file: Opener, header: pydicom.Dataset, frames: list[Attributes], index: int) -> Frame:
+    attributes = frames[index]
 
+    def required(keyword: str, count: int, *, is_size: bool = False) -> Array:
+        values = attributes.numbers(keyword, count)
+        if values is None or np.abs(values).max() > 1e6 or (is_size and min(values) <= 0):
+            state = "is not valid" if attributes.has(keyword) else "is missing"
+            raise ScanError(f"its {named(keyword)} {state}")
+        return np.array(values)
 
-def _frame_value(
-    header: pydicom.Dataset, groups: list[pydicom.Dataset], sequence: str, keyword: str
-) -> Any:
-    """Enhanced CT keeps in functional groups what classic CT keeps at the top level."""
-    for group in groups:
-        if sequence in group:
-            return group[sequence][0].get(keyword)
-    return header.get(keyword)
+    position = required("ImagePositionPatient", 3)
+    directions = required("ImageOrientationPatient", 6).reshape(2, 3)
+    if np.abs(directions @ directions.T - np.eye(2)).max() > MAX_SKEW:
+        raise ScanError(f"its {named('ImageOrientationPatient')} is not valid")
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    rows, columns = (int(required(keyword, 1, is_size=True)[0]) for keyword in ("Rows", "Columns"))
+    spacing = required("PixelSpacing", 2, is_size=True)
+    return Frame(
+        file,
+        header,
+        attributes,
+        index,
+        len(frames),
+        (rows, columns),
+        position,
+        directions[0],
+        directions[1],
+        spacing,
+    )

@@ -29,7 +29,11 @@ class Patient:
 
 @dataclass(frozen=True)
 class Acquisition:
-    """The study and series. Files other than DICOM leave all of it empty."""
+    """The study and series. Files other than DICOM leave all of it empty.
+
+    Attributes:
+        ctdi_vol_mgy: The mean over the slices, since the tube current varies along a scan.
+    """
 
     date: datetime.date | None = None
     study_uid: str = ""
@@ -43,6 +47,9 @@ class Acquisition:
     slice_thickness_mm: float | None = None
     patient_position: str = ""
     contrast: bool = False
+    contrast_agent: str = ""
+    kvp: float | None = None
+    ctdi_vol_mgy: float | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ class Source:
         grid: The voxels as they were stored. Exports go back onto this grid.
         image_numbers: For DICOM, the number of the image at each k of `grid`.
         warnings: What weakens any result from this scan.
+        has_axes: Whether the file says how the patient lay. Without that, no side is known.
     """
 
     grid: Grid
@@ -61,6 +69,7 @@ class Source:
     acquisition: Acquisition = Acquisition()
     image_numbers: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
+    has_axes: bool = True
 
     def image_number_at(self, point_lps_mm: Point) -> int:
         """The DICOM image that holds a point; for other files, its slice counted from 1."""

@@ -1,17 +1,37 @@
-"""Choose the series to analyse among all that a folder holds."""
+"""Put the stacks of one exam in the order in which they are worth analysing."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from LungCADLib.common.errors import ScanError
-from LungCADLib.scans.dicom import acquisition_of, patient_of, stack_frames
-from LungCADLib.scans.dicom_files import Frame
+from LungCADLib.scans.attributes import named
+from LungCADLib.scans.dicom_pixels import read_hu
+from LungCADLib.scans.dicom_source import acquisition_of
+from LungCADLib.scans.quality import MAX_SLICE_MM, THICK_SLICE_MM
+from LungCADLib.scans.scan import Acquisition
+from LungCADLib.scans.stacks import Stack
 
 THIN_SLICE_MM = 1.5
 MIN_CHEST_LENGTH_MM = 150.0
+# Breathing out takes a third or more of the lungs' air; kernels and sampling change a few percent.
+FULL_BREATH = 0.87
+MIN_LUNG_AIR_ML = 300.0
+SAMPLED_SLICES = 16
+SAMPLED_PIXEL_MM = 3.0
+
+PROJECTIONS = {"LOCALIZER", "MIP", "MINIP", "MIN_IP", "MAX_IP", "MAXIMUM", "MINIMUM"}
+OTHER_UNITS = re.compile(r"MG.?(ML|CC|CM3)|.*UG.?(ML|CC|CM3)|Z_?EFF|EDW?|PCT|%|OD")
+MATERIAL_MAPS = {"MAT_SPECIFIC", "MAT_FRACTIONAL", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY"}
+ALTERED_TYPES = {"MAT_REMOVED", "MAT_MODIFIED", "SUBTRACTION", "VNC"}
+ALTERED_WORDS = re.compile(r"MIP|MINIP|IODINE|\bVNC\b|\bVUE\b|\bPBV\b|Z.?EFF|SUBTRACT")
+EXPIRATION_WORDS = re.compile(
+    r"(?<![A-Z])(EX(PI?|SP|PIR[A-Z]*|SPIR[A-Z]*|HAL[A-Z]*)|ESPIR[A-Z]*)(?![A-Z])"
+)
 
 # Best first. The ensemble paper's order, with each maker's newer kernels beside their forerunners.
 KERNEL_RANKING = {
@@ -23,102 +43,143 @@ KERNEL_RANKING = {
 }
 
 
-@dataclass(frozen=True)
-class Choice:
-    frames: list[Frame]
-    notes: tuple[str, ...]
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A stack as a candidate for analysis."""
 
+    stack: Stack
 
-def choose_series(
-    frames: Sequence[Frame], wanted: str | None = None, prior_kernel: str = ""
-) -> Choice:
-    """Pick one patient's best CT stack, or the one whose series number or UID is `wanted`."""
-    if not frames:
-        raise ScanError("No DICOM images were found here.")
-    by_series = defaultdict(list)
-    for frame in frames:
-        by_series[str(frame.header.get("SeriesInstanceUID", ""))].append(frame)
-    series = list(by_series.values())
-    if wanted is not None:
-        series = _named(series, wanted)
-    ct = [one for one in series if one[0].header.get("Modality", "CT") == "CT"]
-    if not ct:
-        found = sorted({str(one[0].header.Modality) for one in series})
-        raise ScanError(f"LungCAD analyses CT, and these images are {', '.join(found)}.")
-    _check_one_exam(ct)
-    stacks = [_main_stack(one) for one in ct]
-    best = min(range(len(ct)), key=lambda index: _preference(stacks[index], prior_kernel))
-    notes = []
-    if len(ct) > 1:
-        notes.append(
-            f"Of {len(ct)} CT series, {_describe(stacks[best])} was analysed, as the best by coverage, "
-            "slice thickness and kernel. --series chooses another."
+    @cached_property
+    def acquisition(self) -> Acquisition:
+        return acquisition_of(self.stack)
+
+    def __str__(self) -> str:
+        number, thickness_mm = self.acquisition.series_number, self.acquisition.slice_thickness_mm
+        name = "a series without a number" if number is None else f"series {number}"
+        thickness = f" of {thickness_mm:g} mm" if thickness_mm else ""
+        kernel = f", kernel {self.acquisition.kernel}" if self.acquisition.kernel else ""
+        return f"{name} ({len(self.stack.frames)} images{thickness}{kernel})"
+
+    def is_named(self, wanted: str) -> bool:
+        """By its number, or by the series or study UID of any of its files."""
+        keywords = ("SeriesInstanceUID", "StudyInstanceUID")
+        return (wanted.isdecimal() and int(wanted) == self.acquisition.series_number) or any(
+            one.attributes.text(keyword) == wanted
+            for one in self.stack.images
+            for keyword in keywords
         )
-    if strays := len(ct[best]) - len(stacks[best]):
-        notes.append(f"{strays} image(s) of another plane or size, such as scouts, were left out.")
-    return Choice(stacks[best], tuple(notes))
 
-
-def _named(series: list[list[Frame]], wanted: str) -> list[list[Frame]]:
-    acquisitions = [acquisition_of(one[0]) for one in series]
-    named = [
-        one
-        for one, acquisition in zip(series, acquisitions, strict=True)
-        if wanted in (acquisition.series_uid, acquisition.study_uid, str(acquisition.series_number))
-    ]
-    if not named:
-        raise ScanError(f"There is no series {wanted}, only {'; '.join(map(_describe, series))}.")
-    return named
-
-
-def _check_one_exam(series: list[list[Frame]]) -> None:
-    ends = [frame for one in series for frame in (one[0], one[-1])]
-    patients = {(patient.id, patient.name) for patient in (patient_of(end.header) for end in ends)}
-    studies = {acquisition_of(end).study_uid for end in ends}
-    for kind, found in (("patients", patients), ("studies", studies)):
-        if len(found) > 1:
-            raise ScanError(
-                f"These images belong to {len(found)} {kind}. Choose one study's folder, or name a "
-                "series UID with --series."
-            )
-
-
-def _main_stack(frames: list[Frame]) -> list[Frame]:
-    """The largest group of frames with one plane, size and spacing."""
-    groups: list[tuple[list[float], list[Frame]]] = []
-    for frame in frames:
-        layout = [*frame.row_direction, *frame.column_direction, *frame.pixel_spacing_mm]
-        layout += [frame.header.Rows, frame.header.Columns]
-        for other, group in groups:
-            if max(abs(a - b) for a, b in zip(layout, other, strict=True)) < 0.002:
-                group.append(frame)
-                break
+    @cached_property
+    def refusal(self) -> str:
+        """Why its values are not Hounsfield units of slices, by its own header."""
+        unit = self.stack.text("RescaleType").upper()
+        if OTHER_UNITS.fullmatch(unit):
+            keyword, value = "RescaleType", unit
+        elif kinds := self._image_type & (PROJECTIONS | MATERIAL_MAPS):
+            keyword, value = "ImageType", min(kinds)
         else:
-            groups.append((layout, [frame]))
-    return max((group for _, group in groups), key=len)
+            return ""
+        return (
+            f"The {named(keyword)} of {self.stack.images[0].name} is {value}: these are not slices "
+            "in Hounsfield units. Use the original CT series."
+        )
+
+    @cached_property
+    def unsuitability(self) -> tuple[bool, ...]:
+        """What says that it is no plain chest CT, the weightiest first."""
+        description = self.acquisition.series_description.upper()
+        is_chest = any(word in description for word in ("CHEST", "THORA", "LUNG"))
+        return (
+            bool(self.refusal) or not self.stack.is_volume,
+            bool(self._image_type & ALTERED_TYPES or ALTERED_WORDS.search(description))
+            or self.stack.text("RescaleType").upper() not in ("", "HU", "US"),
+            self.stack.length_mm < MIN_CHEST_LENGTH_MM,
+            "ABD" in description and not is_chest,
+            self.slice_mm > MAX_SLICE_MM,
+            abs(self.stack.normal[2]) < 0.8,
+        )
+
+    def can_stand_in_for(self, better: "Series") -> bool:
+        """A map, a scout or a neck does not replace a chest that is damaged."""
+        is_other = any(
+            a > b for a, b in zip(self.unsuitability[:4], better.unsuitability, strict=False)
+        )
+        return not is_other and (
+            _holds(self, MIN_LUNG_AIR_ML) or not _holds(better, MIN_LUNG_AIR_ML)
+        )
+
+    @property
+    def is_named_expiratory(self) -> bool:
+        description = self.acquisition.series_description.upper()
+        return bool(EXPIRATION_WORDS.search(description)) and "INSP" not in description
+
+    @cached_property
+    def slice_mm(self) -> float:
+        interval_mm = float(np.median(self.stack.intervals_mm)) if self.stack.is_volume else 0
+        return round(max(self.acquisition.slice_thickness_mm or 0, interval_mm), 2)
+
+    @cached_property
+    def lung_air_ml(self) -> float | None:
+        """Roughly, from a few slices: the air that has tissue both in front of it and behind.
+
+        None if they cannot be decoded.
+        """
+        frames = self.stack.frames
+        places = (np.arange(SAMPLED_SLICES) + 0.5) * len(frames) / SAMPLED_SLICES
+        step = max(1, round(SAMPLED_PIXEL_MM / frames[0].pixel_spacing_mm.mean()))
+        try:
+            planes = read_hu([frames[int(k)] for k in places])
+        except ScanError:
+            return None
+        hu = ndimage.uniform_filter(planes, (1, step, step))[:, ::step, ::step]
+        if abs(frames[0].row_direction[1]) > 0.7:
+            hu = hu.swapaxes(1, 2)
+        tissue = ndimage.binary_opening(hu > -300, np.ones((1, 2, 2)))  # less the table's shell
+        before, behind = (
+            np.logical_or.accumulate(tissue[:, ::way], 1)[:, ::way] for way in (1, -1)
+        )
+        air_pixels = (-hu[before & behind & (hu < -400)] / 1000).sum() / SAMPLED_SLICES
+        pixel_mm2 = frames[0].pixel_spacing_mm.prod() * step**2
+        return float(air_pixels * pixel_mm2 * self.stack.length_mm / 1000)
+
+    def preference(self, prior_kernel: str) -> tuple[object, ...]:
+        """Sorts the better first, among those that show the lungs equally well."""
+        acquisition = self.acquisition
+        return (
+            self.is_named_expiratory,
+            self.slice_mm > THICK_SLICE_MM,
+            "DERIVED" in self._image_type,
+            max(self.slice_mm, THIN_SLICE_MM),
+            acquisition.kernel != prior_kernel if prior_kernel else False,
+            _kernel_rank(acquisition.manufacturer, acquisition.kernel),
+            self.slice_mm,
+            -round(self.stack.length_mm),
+            acquisition.series_number or 0,  # unlike a UID, it survives an anonymiser
+            self.stack.frames[0].number or 0,
+        )
+
+    @cached_property
+    def _image_type(self) -> set[str]:
+        return self.stack.words("ImageType") | self.stack.words("FrameType")
 
 
-def _preference(frames: list[Frame], prior_kernel: str) -> tuple[object, ...]:
-    """Sorts the better series first."""
-    stack, _ = stack_frames(frames)
-    first, acquisition = stack[0], acquisition_of(stack[0])
-    length_mm = float(np.linalg.norm(stack[-1].position_lps_mm - first.position_lps_mm))
-    slice_mm = round(max(first.thickness_mm or 0, length_mm / max(len(stack) - 1, 1)), 2)
-    image_type = {str(value).upper() for value in first.header.get("ImageType") or ()}
-    description = acquisition.series_description.upper()
-    return (
-        bool(image_type & {"LOCALIZER", "MIP", "MINIP"}) or "MIP" in description,
-        length_mm < MIN_CHEST_LENGTH_MM,
-        "ABD" in description
-        and not any(word in description for word in ("CHEST", "THORA", "LUNG")),
-        abs(np.cross(first.row_direction, first.column_direction)[2]) < 0.8,
-        max(slice_mm, THIN_SLICE_MM),
-        acquisition.kernel != prior_kernel if prior_kernel else False,
-        _kernel_rank(acquisition.manufacturer, acquisition.kernel),
-        slice_mm,
-        -length_mm,
-        acquisition.series_uid,
-    )
+def best_first(candidates: Sequence[Series], prior_kernel: str = "") -> Iterator[Series]:
+    """The air in the lungs tells a neck, an abdomen or an expiration, whatever it is called."""
+    left = sorted(candidates, key=lambda one: (one.unsuitability, one.preference(prior_kernel)))
+    while len(left) > 1 and not left[1].unsuitability[0]:
+        usable = (one for one in left if not one.unsuitability[0])
+        first = next((one for one in usable if _holds(one, MIN_LUNG_AIR_ML)), left[0])
+        level = [one for one in left if one.unsuitability == first.unsuitability]
+        most_ml = max(one.lung_air_ml or 0 for one in level)
+        full_ml = FULL_BREATH * most_ml if most_ml >= MIN_LUNG_AIR_ML else 0
+        left.remove(best := next(one for one in level if _holds(one, full_ml)))
+        yield best
+    yield from left
+
+
+def _holds(series: Series, air_ml: float) -> bool:
+    """One that is damaged keeps its turn, so that the reader is told why it was passed over."""
+    return series.lung_air_ml is None or series.lung_air_ml >= air_ml
 
 
 def _kernel_rank(manufacturer: str, kernel: str) -> int:
@@ -130,12 +191,3 @@ def _kernel_rank(manufacturer: str, kernel: str) -> int:
     if maker.startswith("SIEMENS"):
         name = name.rstrip("FSDU")  # the scan mode
     return ranking.index(name) if name in ranking else len(ranking)
-
-
-def _describe(frames: list[Frame]) -> str:
-    acquisition = acquisition_of(frames[0])
-    thickness = (
-        f" of {acquisition.slice_thickness_mm:g} mm" if acquisition.slice_thickness_mm else ""
-    )
-    kernel = f", kernel {acquisition.kernel}" if acquisition.kernel else ""
-    return f"series {acquisition.series_number} ({len(frames)} images{thickness}{kernel})"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from LungCADLib.common.errors import ResultsError, ScanError
 from LungCADLib.findings.findings import Findings
-from LungCADLib.scans.reading import read_scan
+from LungCADLib.scans.reading import find_scan
 from LungCADLib.scans.scan import Scan
 
 
@@ -16,16 +16,12 @@ def scan_of(findings: Findings, elsewhere: Sequence[str | Path] = ()) -> Scan:
     Raises:
         ResultsError: None of these holds the very pixels that were analysed.
     """
-    recorded, series = findings.source.path, findings.source.acquisition.series_uid or None
+    recorded = findings.source.path
     for path in elsewhere:
         if not Path(path).exists():
             raise ScanError(f"There is no file or folder {path}.")
     for path in filter(None, (*elsewhere, recorded)):
-        try:
-            scan = read_scan(path, series=series)
-        except ScanError:
-            continue
-        if findings.is_of(scan):
+        if scan := find_scan(path, findings.source, findings.is_of):
             # Exports that refer to the images need the results to be on those images' own grid.
             return (
                 scan

@@ -13,7 +13,8 @@ from LungCADLib.evaluation.matching import UNSIZED_MARK_MM
 from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Volume
 from LungCADLib.inference.networks.rater import OUTPUTS
 from LungCADLib.scans.dicom import assemble_scan
-from LungCADLib.scans.dicom_files import files_at, read_frames, tolerating_bad_values
+from LungCADLib.scans.dicom_files import read_frames, tolerating_bad_values
+from LungCADLib.scans.files import files_at
 from LungCADLib.scans.scan import Scan, to_stored_hu
 from LungCADLib.training.chests import Chest, chest_labels
 from LungCADLib.training.data import Cube, LabelledScan, Split, is_test_patient

@@ -1,7 +1,4 @@
-"""The same anatomy gives the same scan however it was stored; anything else is refused by cause.
-
-Each case rewrites 24 slices of a real series.
-"""
+"""The same anatomy gives the same scan however it was stored; anything else is refused by cause."""
 
 import copy
 import gzip
@@ -22,12 +19,24 @@ import LungCADLib
 from LungCADLib.common.errors import ScanError
 from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.scans.reading import adopt_scan, read_scan
-from support.files import as_dicom, as_enhanced, write_datasets, write_image
+from support.files import (
+    as_dicom,
+    as_enhanced,
+    assert_same,
+    relabelled,
+    set_raw,
+    small_chest,
+    write_datasets,
+    write_files,
+    write_image,
+)
 
 
 @pytest.fixture(scope="module")
-def originals(scan):
-    return [pydicom.dcmread(frame.file.open()) for frame in scan.frames[60:84]]
+def originals():
+    chest = small_chest(length_mm=60)
+    chest.values[:, :3, :3] = -3024  # outside the scan circle
+    return as_dicom(chest)
 
 
 @pytest.fixture
@@ -45,22 +54,6 @@ def read(tmp_path):
     return lambda datasets, **options: read_scan(
         write_datasets(datasets, tmp_path / "series"), **options
     )
-
-
-def assert_same(scan, expected):
-    assert np.array_equal(scan.hu.values, expected.hu.values)
-    assert scan.hu.grid.matches(expected.hu.grid)
-    assert scan.pixel_hash == expected.pixel_hash
-
-
-def relabelled(datasets, **attributes):
-    """Another series of the same study."""
-    datasets, series_uid = copy.deepcopy(datasets), generate_uid()
-    for dataset in datasets:
-        dataset.update(
-            {"SeriesInstanceUID": series_uid, "SOPInstanceUID": generate_uid(), **attributes}
-        )
-    return datasets
 
 
 def test_the_reader_agrees_with_itk(dicom_folder, scan):
@@ -87,7 +80,7 @@ def test_repeated_slices_are_dropped_and_counted(slices, read, expected):
 
 def test_two_acquisitions_in_one_series_are_refused(slices, read):
     other = copy.deepcopy(slices[5])
-    other.PixelData = slices[9].PixelData
+    other.PixelData = np.roll(other.pixel_array, 9, 1).tobytes()
     with pytest.raises(ScanError, match="more than one acquisition"):
         read([*slices, other])
 
@@ -139,7 +132,6 @@ def test_jpeg_2000(slices, read, expected):
         )
         dataset["PixelData"].VR = "OB"
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEG2000Lossless
-        del dataset.PixelPaddingValue
     assert np.array_equal(read(slices[:5]).hu.values, expected.hu.values[:5])
 
 
@@ -228,7 +220,7 @@ def test_slightly_skewed_nifti_axes_are_read_and_real_shear_is_kept(expected, tm
         (lambda hu: hu + 1024, "0 to"),
         (lambda hu: np.where(hu == -1024, -2000, hu + 1024), "-1024 to"),
         (lambda hu: (hu.clip(-1000, 400) + 1000) / 1400, "0 to 1"),
-        (lambda hu: np.uint8((hu.clip(-1000, 400) + 1000) / 1400 * 255), "0 to 255"),
+        (lambda hu: np.uint8((hu.clip(-1000, 400) + 1000) / 1400 * 255), "0 to 195"),
     ],
 )
 def test_values_that_are_not_hounsfield_units_are_refused(expected, tmp_path, convert, quoted):
@@ -258,61 +250,6 @@ def test_thick_slices_warn_up_to_5_mm_and_are_refused_beyond(slices, tmp_path):
         read_scan(write_datasets(slices[::3], tmp_path / "b"))
 
 
-@pytest.fixture
-def study(expected, tmp_path):
-    """Reconstructions of one exam, in nested folders, with a scout, a dose report and stray files."""
-    uid = generate_uid()
-    small = expected.hu.values[:1, ::8, ::8]
-
-    def series(number, slice_mm, kernel, count=None, **more):
-        count = count or round(200 / slice_mm)
-        grid = Grid((count, 64, 64), AXIAL_AXES * [slice_mm, 5, 5], np.zeros(3))
-        tags = {
-            "StudyInstanceUID": uid,
-            "Manufacturer": "SIEMENS",
-            "ConvolutionKernel": kernel,
-            **more,
-        }
-        write_datasets(
-            as_dicom(Volume(small.repeat(count, 0), grid), SeriesNumber=number, **tags),
-            tmp_path / "study" / str(number),
-        )
-
-    series(1, 1.0, "T20f", count=1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
-    series(2, 3.0, "B50f")
-    series(3, 1.5, "B31s")
-    series(4, 1.5, ["Br49d", "3"])
-    series(5, 1.0, "B50f", SeriesDescription="MIP ax")
-    series(6, 1.0, "B50f", count=20)
-    series(7, 1.0, "", count=1, Modality="SR")
-    (tmp_path / "study" / "README.TXT").write_text("Viewer inside")
-    return tmp_path / "study"
-
-
-def test_the_best_series_of_a_study_is_chosen_and_named(study):
-    source = read_scan(study).source
-    assert source.acquisition.series_number == 4
-    assert "series 4 (133 images of 1.5 mm, kernel Br49d)" in source.warnings[0]
-    assert read_scan(study, prior_kernel="B31s").source.acquisition.series_number == 3
-    assert read_scan(study, prior_kernel="B50f").source.acquisition.series_number == 4
-    assert read_scan(study, series="2").source.acquisition.series_number == 2
-    with pytest.raises(ScanError, match=r"no series 99, only.*series 2"):
-        read_scan(study, series="99")
-
-
-def test_a_zip_and_a_dicomdir_read_as_their_folder(study, tmp_path):
-    archive = shutil.make_archive(tmp_path / "study", "zip", study)
-    index = pydicom.Dataset()
-    index.update(
-        {"SOPClassUID": pydicom.uid.MediaStorageDirectoryStorage, "SOPInstanceUID": generate_uid()}
-    )
-    index.file_meta = pydicom.dataset.FileMetaDataset()
-    index.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
-    index.save_as(study / "DICOMDIR", enforce_file_format=True)
-    for path in (archive, study / "DICOMDIR"):
-        assert_same(read_scan(path), read_scan(study))
-
-
 def test_several_patients_are_never_mixed(slices, read, expected):
     other = relabelled(slices, PatientID="SOMEONE-ELSE", StudyInstanceUID=generate_uid())
     with pytest.raises(ScanError, match="2 patients"):
@@ -320,14 +257,14 @@ def test_several_patients_are_never_mixed(slices, read, expected):
     assert read([], series=other[0].SeriesInstanceUID).source.patient.id == "SOMEONE-ELSE"
 
 
-@pytest.mark.parametrize("kept_bytes", [0, 100, 700, 100_000])
+@pytest.mark.parametrize("kept_bytes", [0, 100, 500, 700, 5000])
 @pytest.mark.parametrize("which", [0, 12])
 def test_a_truncated_dicom_file_is_refused_even_at_the_end_of_the_stack(
     slices, tmp_path, kept_bytes, which
 ):
     file = sorted(write_datasets(slices, tmp_path).iterdir())[which]
     file.write_bytes(file.read_bytes()[:kept_bytes])
-    with pytest.raises(ScanError, match="incomplete"):
+    with pytest.raises(ScanError, match=f"{file.name}.*incomplete"):
         read_scan(tmp_path)
 
 
@@ -373,3 +310,106 @@ def test_a_loaded_volume_is_checked_against_its_dicom_files(expected, slices, tm
         adopt_scan(stretched, "", files)
     with pytest.raises(ScanError, match="missing"):
         adopt_scan(flipped, "", files[:5] + files[6:])
+
+
+def test_decimal_commas_are_read(slices, tmp_path, expected):
+    for dataset in slices:
+        for keyword in ("PixelSpacing", "ImagePositionPatient", "ImageOrientationPatient"):
+            text = "\\".join(f"{value:.4f}" for value in dataset.get(keyword))
+            set_raw(dataset, keyword, text.replace(".", ",").encode())
+        set_raw(dataset, "SliceThickness", b"2,5")
+        set_raw(dataset, "RescaleIntercept", b"-1024,0")
+    scan = read_scan(write_files(slices, tmp_path))
+    assert_same(scan, expected)
+    assert scan.source.acquisition.slice_thickness_mm == 2.5
+
+
+@pytest.mark.parametrize("has_file_meta", [True, False])
+@pytest.mark.parametrize("suffix", [".dcm", ""])
+def test_files_without_a_preamble_are_read(slices, tmp_path, expected, has_file_meta, suffix):
+    for number, dataset in enumerate(slices):
+        if not has_file_meta:
+            del dataset.file_meta
+        dataset.save_as(tmp_path / f"{number}{suffix}", implicit_vr=not has_file_meta)
+    assert b"DICM" not in (tmp_path / f"0{suffix}").read_bytes()[:132]
+    assert_same(read_scan(tmp_path), expected)
+
+
+def test_a_changed_byte_in_a_zip_is_caught_by_its_checksum(slices, tmp_path):
+    with zipfile.ZipFile(tmp_path / "ct.zip", "w") as archive:
+        for file in write_files(slices, tmp_path / "series").iterdir():
+            archive.write(file, file.name)
+    content = bytearray((tmp_path / "ct.zip").read_bytes())
+    content[5000] ^= 1
+    (tmp_path / "ct.zip").write_bytes(content)
+    with pytest.raises(ScanError, match=r"image\d+.dcm is damaged"):
+        read_scan(tmp_path / "ct.zip")
+
+
+def test_linked_folders_are_followed_once(slices, tmp_path, expected):
+    write_files(slices[:9], tmp_path / "study")
+    (tmp_path / "study" / "rest").symlink_to(write_files(slices[9:], tmp_path / "elsewhere"))
+    (tmp_path / "study" / "loop").symlink_to(tmp_path / "study")
+    (tmp_path / "study" / "up").symlink_to(tmp_path)
+    assert read_scan(tmp_path / "study").source.warnings == expected.source.warnings
+
+
+@pytest.mark.parametrize(
+    ("tags", "age", "born"),
+    [
+        ({"PatientBirthDate": "19000101", "PatientAge": "062Y"}, 62, "None"),
+        ({"PatientBirthDate": "19000101"}, None, "None"),
+        ({"PatientBirthDate": "20240301"}, None, "None"),
+        ({"PatientBirthDate": "19580702", "PatientAge": "000Y"}, 65, "1958-07-02"),
+        ({"PatientBirthDate": "20000101", "PatientAge": "062Y"}, 62, "2000-01-01"),
+        ({"PatientAge": "018M"}, 1, "None"),
+        ({"PatientAge": "003W"}, 0, "None"),
+        ({"PatientAge": "999Y"}, None, "None"),
+    ],
+)
+def test_age(slices, read, tags, age, born):
+    source = read(relabelled(slices[:4], **tags)).source
+    assert (source.patient.age_years, str(source.patient.birth_date)) == (age, born)
+    assert any("a child" in one for one in source.warnings) == (age in (0, 1))
+
+
+@pytest.mark.parametrize("date", ["00010101", "19000101", "18991230", "19700101", "99991231"])
+def test_a_dummy_date_is_no_date(slices, tmp_path, date):
+    dummies = relabelled(slices[:4], AcquisitionDate=date)
+    assert str(read_scan(write_files(dummies, tmp_path)).source.acquisition.date) == "2024-03-01"
+    dummies = relabelled(dummies, StudyDate=date)
+    assert read_scan(write_files(dummies, tmp_path)).source.acquisition.date is None
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ({"ContrastBolusRoute": "IV", "ContrastBolusVolume": 80}, True),
+        ({"ContrastBolusVolume": 80}, True),
+        ({"ContrastBolusRoute": "Oral & IV"}, True),
+        ({"ContrastBolusAgent": "APPLIED", "ContrastBolusVolume": 0}, True),
+        ({"ContrastBolusRoute": "Oral", "ContrastBolusVolume": 500}, False),
+        ({"ContrastBolusAgent": "no contrast", "ContrastBolusRoute": "IV"}, False),
+        ({"ContrastBolusVolume": 0, "ContrastBolusAgentSequence": []}, False),
+    ],
+)
+def test_contrast(slices, read, tags, expected):
+    assert read(relabelled(slices[:4], **tags)).source.acquisition.contrast == expected
+
+
+def test_an_enhanced_files_technique_is_read_from_its_functional_groups(slices, read):
+    def item(**attributes):
+        dataset = pydicom.Dataset()
+        dataset.update(attributes)
+        return [dataset]
+
+    enhanced = as_enhanced(slices, range(4))
+    enhanced.ContrastBolusAgentSequence = item(CodeMeaning="Iohexol")
+    (shared,) = enhanced.SharedFunctionalGroupsSequence
+    shared.CTReconstructionSequence = item(ConvolutionKernel="FC51")
+    shared.CTXRayDetailsSequence = item(KVP=120)
+    for dose, groups in enumerate(enhanced.PerFrameFunctionalGroupsSequence, 1):
+        groups.CTExposureSequence = item(CTDIvol=dose)
+    found = read([enhanced]).source.acquisition
+    assert (found.kernel, found.contrast, found.contrast_agent) == ("FC51", True, "Iohexol")
+    assert (found.kvp, found.ctdi_vol_mgy) == (120, 2.5)

@@ -1,16 +1,24 @@
 """Write scans as files, and run the command line."""
 
+import copy
 import datetime
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk
+from pydicom.dataelem import RawDataElement
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_data_element
+from pydicom.tag import Tag
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.scans.image_files import to_image
+from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.scans.scan import Scan, Source, to_stored_hu
 
 REPOSITORY = Path(__file__).parents[2]
@@ -27,6 +35,52 @@ def assert_refused(run, cause):
     assert run.returncode != 0
     assert len(run.stderr.splitlines()) == 1, run.stderr
     assert cause in run.stderr
+
+
+@cache
+def _demo_chest():
+    return chest_phantom().hu
+
+
+def small_chest(slice_mm=2.5, pixel_mm=4.0, length_mm=215):
+    """The demo's chest in few voxels, with air around it."""
+    shape = np.rint(np.divide((length_mm, 240, 320), (slice_mm, pixel_mm, pixel_mm)))
+    grid = Grid.centered((0, 0, 0), shape, AXIAL_AXES * [slice_mm, pixel_mm, pixel_mm])
+    return Volume(to_stored_hu(_demo_chest().resampled(grid, outside=-1000).values), grid)
+
+
+def assert_same(scan, expected):
+    assert np.array_equal(scan.hu.values, expected.hu.values)
+    assert scan.hu.grid.matches(expected.hu.grid)
+
+
+def relabelled(datasets, **attributes):
+    """Another series of the same study. A callable gives each file its own value."""
+    datasets = copy.deepcopy(datasets)
+    attributes = {"SeriesInstanceUID": generate_uid(), "SOPInstanceUID": generate_uid} | attributes
+    for dataset in datasets:
+        dataset.update({key: one() if callable(one) else one for key, one in attributes.items()})
+    return datasets
+
+
+def set_raw(dataset, keyword, content):
+    """Store bytes that pydicom would not accept."""
+    tag, content = Tag(keyword), content + b" " * (len(content) % 2)
+    vr = pydicom.datadict.dictionary_VR(tag)[-2:]
+    dataset._dict[tag] = RawDataElement(tag, vr, len(content), content, 0, False, True)
+
+
+def write_files(datasets, folder, prefix="image"):
+    """Exactly as they are, however they break the standard."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, dataset in enumerate(datasets):
+        content = DicomBytesIO()
+        content.is_little_endian, content.is_implicit_VR = True, False
+        for part in (dataset.file_meta, dataset):
+            for tag in sorted(part.keys()):
+                write_data_element(content, part._dict[tag])
+        (folder / f"{prefix}{number:03}.dcm").write_bytes(bytes(128) + b"DICM" + content.getvalue())
+    return folder
 
 
 def write_image(volume, path):
