@@ -12,6 +12,9 @@ from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.scans.image_files import to_image
 from LungCADLib.scans.scan import Scan, Source, to_stored_hu
 
+# A blur in millimetres, and how much of the detail that it takes away is given back.
+KERNELS = {"softer": (0.65, 0.0), "sharper": (0.8, 2.2)}
+
 
 @dataclass
 class Breath:
@@ -57,8 +60,13 @@ class Breath:
         return guess
 
 
-def rescanned(scan, breath, rng, *, slice_mm, days, noise_hu=25):
-    """The scan after `breath`, on another grid with slices of `slice_mm`, and with fresh noise."""
+def rescanned(scan, breath, rng, *, slice_mm, days, noise_hu=25, kernel=None, lung_density=1.0):
+    """The scan after `breath`, on another grid with slices of `slice_mm`, and with fresh noise.
+
+    Args:
+        kernel: One of `KERNELS`, which also shapes the noise.
+        lung_density: How much denser aerated lung is, as it is after a shallower breath.
+    """
     grid = scan.hu.grid
     in_plane = grid.spacing_mm[1] * rng.uniform(0.95, 1.1)
     parts = int(np.ceil(slice_mm / grid.spacing_mm[0] - 1e-6))
@@ -83,15 +91,29 @@ def rescanned(scan, breath, rng, *, slice_mm, days, noise_hu=25):
         .reshape(count, parts, *grid.shape[1:])
         .mean(axis=1, dtype=np.float32)
     )
-    hu += noise_hu * rng.standard_normal(hu.shape, np.float32)
+    if lung_density != 1:
+        hu += (lung_density - 1) * (hu + 1000).clip(0) * ((-300 - hu) / 400).clip(0, 1)
+    noise = rng.standard_normal(hu.shape, np.float32)
+    if kernel:
+        hu, noise = (_filtered(one, in_plane, *KERNELS[kernel]) for one in (hu, noise))
+        noise /= noise[0].std()
+    hu += noise_hu * noise
     earlier = scan.source.acquisition
     acquisition = replace(
-        earlier, date=earlier.date + datetime.timedelta(days), slice_thickness_mm=slice_mm
+        earlier,
+        date=earlier.date + datetime.timedelta(days),
+        slice_thickness_mm=slice_mm,
+        kernel=kernel or earlier.kernel,
     )
     return Scan.from_stored(to_stored_hu(hu), Source(target, "", scan.source.patient, acquisition))
 
 
-def implant(scan, cube, center_lps_mm, volume_factor=1.0):
+def _filtered(planes, pixel_mm, sigma_mm, gain):
+    blurred = ndimage.gaussian_filter(planes, sigma_mm / pixel_mm, axes=(1, 2))
+    return blurred + np.float32(gain) * (planes - blurred)
+
+
+def implant(scan, cube, center_lps_mm, volume_factor=1.0, density_factor=1.0):
     """Blend a real nodule into the scan's array, scaled in volume and averaged over each slice."""
     scale = volume_factor ** (1 / 3)
     region = scan.hu.grid.region_around(
@@ -109,6 +131,8 @@ def implant(scan, cube, center_lps_mm, volume_factor=1.0):
         Volume(opacity * (cube.hu.values + 900.0), cube.hu.grid).resampled(view, outside=0).values
     )
     filled = nodule.reshape(crop.shape[0], 4, *crop.shape[1:]).mean(axis=1).clip(0) / 940
+    if density_factor != 1:
+        filled = np.minimum(filled * density_factor, 1)
     around = scan.hu.values[region]
     around += (filled * np.maximum(40 - around, 0)).astype(np.int16)
 
@@ -117,17 +141,21 @@ def copy_of(scan):
     return Scan(Volume(scan.hu.values.copy(), scan.hu.grid), scan.source)
 
 
-def free_places(scan, lungs, rng, count, *, avoid, beside_vessel=False, apart_mm=28):
-    """Points in the lungs, away from each other and from `avoid`; or touching a vessel."""
+def free_places(
+    scan, lungs, rng, count, *, avoid, beside_vessel=False, on_pleura=False, apart_mm=28
+):
+    """Points in the lungs, away from each other and from `avoid`; or touching a vessel or pleura."""
     grid = lungs.mask.grid
     hu = scan.hu.resampled(grid).values
     room = ndimage.binary_erosion(lungs.mask.values, iterations=3) & (hu < -700)
     room &= ndimage.uniform_filter(hu, 5) < -680
     near_vessel = ndimage.binary_dilation(hu > -150)
+    room &= near_vessel if beside_vessel else ~near_vessel
+    if on_pleura:
+        room = (hu < -700) & ndimage.binary_dilation(ndimage.minimum_filter(hu, 3) > -200, None, 3)
+        room &= lungs.mask.values
     taken = list(avoid)
-    for index in rng.permutation(
-        np.argwhere(room & (near_vessel if beside_vessel else ~near_vessel))
-    ):
+    for index in rng.permutation(np.argwhere(room)):
         point = grid.to_lps(index)
         if all(np.linalg.norm(point - other) > apart_mm for other in taken):
             taken.append(point)
