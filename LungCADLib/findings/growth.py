@@ -7,8 +7,6 @@ from LungCADLib.common.rounding import rounded
 
 GROWTH_FROM_PERCENT = 25
 DAYS_IN_YEAR = 365
-# QIBA's Small Lung Nodule Volume profile: coefficient of variation by whole millimetres of diameter.
-QIBA_VARIATION = {6: 0.29, 7: 0.23, 8: 0.19, 9: 0.16, 10: 0.14, 11: 0.12, 12: 0.11}
 
 
 @dataclass(frozen=True)
@@ -64,15 +62,6 @@ class VolumeChange:
         if not (self.is_growth and self.vdt_days):
             return None
         return "A" if self.vdt_days > 600 else "B" if self.vdt_days >= 400 else "C"
-
-    def error_mm3(self, earlier_diameter_mm: float, later_diameter_mm: float) -> float | None:
-        """Half the width of QIBA's 95% interval; None for sizes of which it claims nothing."""
-        earlier, later = (
-            QIBA_VARIATION.get(int(one)) for one in (earlier_diameter_mm, later_diameter_mm)
-        )
-        if earlier is None or later is None:
-            return None
-        return 1.96 * math.hypot(self.earlier_mm3 * earlier, self.later_mm3 * later)
 
 
 def darcy_thompson(score_now: float, score_before: float) -> float:

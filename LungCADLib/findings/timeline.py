@@ -1,25 +1,18 @@
 """Each nodule's history. It is derived from the findings on demand, so it cannot go stale."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from enum import StrEnum
+from functools import cached_property
 
 from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.course import Course, Ground, Trend, course_of, grounds_since
 from LungCADLib.findings.findings import Findings, Prior
 from LungCADLib.findings.growth import VolumeChange, darcy_thompson
-from LungCADLib.findings.lesion import Appearance, Lesion, Size, is_growing, is_growing_slowly
+from LungCADLib.findings.lesion import Appearance, Lesion, Size
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.pairing import FollowUp, Pairing, is_reliable, pair
 from LungCADLib.imaging.measurement import Measurement
-
-
-class Trend(StrEnum):
-    GROWING = "growing"
-    SLOWLY_GROWING = "slowly growing"
-    STABLE = "stable"
-    SMALLER = "smaller"
-    SAME_DAY = "same day"
 
 
 @dataclass(frozen=True)
@@ -30,6 +23,7 @@ class Change:
     nodule: Nodule
     prior: Findings
     earlier: Nodule
+    outlines_agree: bool = True
 
     @property
     def date(self) -> datetime.date:
@@ -64,31 +58,64 @@ class Change:
         before, now = self.prior.malignancy(self.earlier), self.findings.malignancy(self.nodule)
         return None if before is None or now is None else darcy_thompson(now, before)
 
+    @cached_property
+    def appearance(self) -> Appearance:
+        """The earlier one."""
+        return replace(
+            _appearance_by_size(self.earlier),
+            days_ago=self.volume.days,
+            other_protocol=bool(self.differences),
+            uncertain=not self.outlines_agree,
+        )
+
+    @property
+    def earlier_size(self) -> Size:
+        return self.appearance.size
+
+    @cached_property
+    def grounds(self) -> set[Ground]:
+        """How it has grown since, beyond what measuring it again could explain."""
+        if not self.outlines_agree or self.volume.days <= 0 or self.nodule.reader.growing is False:
+            return set()
+        return grounds_since(self.appearance, _appearance_by_size(self.nodule))
+
+    @property
+    def vdt_days(self) -> float | None:
+        """Only of growth: noise alone would give a doubling time too."""
+        is_growth = self.grounds & {Ground.WIDER, Ground.VOLUME} or self.nodule.reader.growing
+        return self.volume.vdt_days if is_growth and self.outlines_agree else None
+
+    @property
+    def mass(self) -> VolumeChange | None:
+        """In milligrams, for a nodule that is or was subsolid."""
+        if {self.earlier.type, self.nodule.type} <= {NoduleType.SOLID, None}:
+            return None
+        return VolumeChange(self.earlier.whole.mass_mg, self.nodule.whole.mass_mg, self.volume.days)
+
+    @property
+    def mass_percent(self) -> float | None:
+        return self.mass.percent if self.mass else None
+
+    @property
+    def mass_doubling_days(self) -> float | None:
+        return self.mass.vdt_days if self.mass and Ground.MASS in self.grounds else None
+
+    @property
+    def nelson_category(self) -> str | None:
+        return self.volume.nelson_category if self.vdt_days else None
+
     @property
     def within_error(self) -> bool | None:
-        """By QIBA's interval; None where that claims nothing."""
-        diameters_mm = (float(one.whole.reported_mean_mm) for one in (self.earlier, self.nodule))
-        error_mm3 = self.volume.error_mm3(*diameters_mm)
-        if error_mm3 is None or {self.earlier.type, self.nodule.type} != {NoduleType.SOLID}:
+        """Whether it has neither grown nor shrunk measurably; None if that cannot be told."""
+        if not self.outlines_agree:
             return None
-        return abs(self.volume.change_mm3) <= error_mm3
+        now = replace(_appearance_by_size(self.nodule), other_protocol=bool(self.differences))
+        return not (grounds_since(self.appearance, now) or grounds_since(now, self.appearance))
 
     @property
     def differences(self) -> list[str]:
         """What differs between the scans, making the doubling time advisory."""
-
-        def protocol(findings: Findings) -> dict[str, object]:
-            acquisition = findings.source.acquisition
-            return {
-                "scanner": (acquisition.manufacturer, acquisition.model),
-                "kernel": acquisition.kernel,
-                "slice thickness": findings.source.slice_mm,
-                "contrast": findings.has_contrast,
-                "outlining model": findings.models.get("outliner"),
-            }
-
-        now, before = protocol(self.findings), protocol(self.prior)
-        return [name for name in now if now[name] != before[name]]
+        return protocol_differences(self.findings, self.prior)
 
 
 class Timeline:
@@ -96,24 +123,32 @@ class Timeline:
         self.findings = findings
         self.priors = findings.priors  # the latest first
         self.pairings = [pair(findings, prior) for prior in self.priors]
+        self.latest_prior = latest_prior(findings)
+        self._changes: dict[int, list[Change]] = {}
 
     def pairing_with(self, prior: Prior) -> Pairing:
         return self.pairings[[one.key for one in self.priors].index(prior.key)]
 
     def follow_up(self, nodule: Nodule) -> FollowUp | None:
         """Against the latest prior; None without one."""
-        return self.pairings[0].current.get(nodule.id) if self.pairings else None
+        latest = self.latest_prior
+        return self.pairing_with(latest).current.get(nodule.id) if latest else None
 
     def changes(self, nodule: Nodule) -> list[Change]:
         """Against each prior in which it is paired, the latest first."""
-        return [
-            Change(self.findings, nodule, prior.findings, pairing.partners[nodule.id])
-            for prior, pairing in zip(self.priors, self.pairings, strict=True)
-            if nodule.id in pairing.partners
-        ]
+        known = self._changes.get(nodule.id)
+        if not known or known[0].nodule is not nodule:
+            known = self._changes[nodule.id] = [
+                Change(self.findings, nodule, prior.findings, pairing.partners[nodule.id])
+                for prior, pairing in zip(self.priors, self.pairings, strict=True)
+                if nodule.id in pairing.partners
+            ]
+        return known
 
     def latest_change(self, nodule: Nodule) -> Change | None:
-        return self.changes(nodule)[0] if self.follow_up(nodule) is FollowUp.PAIRED else None
+        if self.latest_prior is None or self.follow_up(nodule) is not FollowUp.PAIRED:
+            return None
+        return next(one for one in self.changes(nodule) if one.prior is self.latest_prior.findings)
 
     def tracking_uid(self, nodule: Nodule) -> str:
         """The UID that the nodule was given when it was first seen."""
@@ -121,42 +156,38 @@ class Timeline:
         return changes[-1].earlier.tracking_uid if changes else nodule.tracking_uid
 
     def unpaired_in_latest_prior(self) -> list[tuple[Nodule, FollowUp]]:
-        if not self.priors:
+        if not self.latest_prior:
             return []
-        follow_ups = self.pairings[0].prior
+        follow_ups = self.pairing_with(self.latest_prior).prior
         return [
             (one, follow_ups[one.id])
-            for one in self.priors[0].findings.nodules
+            for one in self.latest_prior.findings.nodules
             if follow_ups[one.id] is not FollowUp.PAIRED
         ]
 
+    @property
+    def spans_time(self) -> bool:
+        """Whether any prior is of an earlier day."""
+        return any(date_of(prior.findings) < date_of(self.findings) for prior in self.priors)
+
     def lesion(self, nodule: Nodule) -> Lesion:
-        is_new = self.follow_up(nodule) is FollowUp.NEW
-        changes = [] if is_new else [one for one in self.changes(nodule) if one.volume.days > 0]
-        # Until a type is known, sizes alone are compared.
-        now, *earlier = (
-            appearance_of(one, days) or Appearance(NoduleType.SOLID, _size(one.whole), None, days)
-            for one, days in [
-                (nodule, 0),
-                *((change.earlier, change.volume.days) for change in changes),
-            ]
-        )
-        return Lesion(now, tuple(earlier), is_new, reader=nodule.reader)
+        is_new = self.spans_time and self.follow_up(nodule) is FollowUp.NEW
+        earlier = () if is_new else tuple(one.appearance for one in self.changes(nodule))
+        now = appearance_of(nodule)
+        if now is None:  # still to be typed: it is compared by size alone
+            now = _appearance_by_size(nodule)
+            earlier = tuple(replace(one, type=now.type, core=None) for one in earlier)
+        return Lesion(now, earlier, is_new, reader=nodule.reader)
+
+    def course(self, nodule: Nodule) -> Course | None:
+        """The one verdict on change; None for a nodule that is new, or paired in no earlier scan."""
+        lesion = self.lesion(nodule)
+        is_same_day = bool(self.priors) and not self.spans_time
+        return course_of(lesion) if lesion.earlier or is_same_day else None
 
     def trend(self, nodule: Nodule) -> Trend | None:
-        """Growth is over 1.5 mm of diameter, or 25% of volume; the reader's decision outranks both."""
-        if self.follow_up(nodule) is FollowUp.NEW or not self.changes(nodule):
-            return None
-        lesion = self.lesion(nodule)
-        if not lesion.earlier:
-            return Trend.SAME_DAY
-        volumes = lesion.volume_changes
-        undecided = nodule.reader.growing is None
-        if is_growing(lesion) or nodule.reader.growing or (undecided and volumes[0].is_growth):
-            return Trend.GROWING
-        if undecided and (is_growing_slowly(lesion) or any(one.is_growth for one in volumes)):
-            return Trend.SLOWLY_GROWING
-        return Trend.SMALLER if volumes[0].is_shrinkage else Trend.STABLE
+        course = self.course(nodule)
+        return course.trend if course else None
 
     @property
     def warnings(self) -> list[str]:
@@ -172,23 +203,56 @@ class Timeline:
         return warnings
 
 
+def latest_prior(findings: Findings) -> Prior | None:
+    """The one that "new" and "resolved" refer to: of the last earlier day, if there is one, the
+    scan that is most like the current one."""
+
+    def unfitness(prior: Prior) -> tuple[bool, int, int]:
+        days = (date_of(findings) - date_of(prior.findings)).days
+        return days == 0, days, len(protocol_differences(findings, prior.findings))
+
+    return min(findings.priors, key=unfitness, default=None)
+
+
+def protocol_differences(first: Findings, second: Findings) -> list[str]:
+    def protocol(findings: Findings) -> dict[str, object]:
+        acquisition = findings.source.acquisition
+        return {
+            "scanner": (acquisition.manufacturer, acquisition.model),
+            "kernel": acquisition.kernel,
+            "slice thickness": findings.source.slice_mm,
+            "contrast": findings.has_contrast,
+            "outlining model": findings.models.get("outliner"),
+        }
+
+    one, other = protocol(first), protocol(second)
+    return [name for name in one if one[name] != other[name]]
+
+
 def date_of(findings: Findings) -> datetime.date:
     date = findings.source.acquisition.date
     assert date is not None, "a scan without a date is never compared"
     return date
 
 
-def appearance_of(nodule: Nodule, days_ago: int = 0) -> Appearance | None:
+def appearance_of(nodule: Nodule) -> Appearance | None:
     if nodule.type is None or nodule.lacks_core:
         return None
     core = nodule.solid_core
-    return Appearance(nodule.type, _size(nodule.whole), _size(core) if core else None, days_ago)
+    return Appearance(nodule.type, _size(nodule.whole), _size(core) if core else None)
+
+
+def _appearance_by_size(nodule: Nodule) -> Appearance:
+    """Until a type is known, sizes alone are compared."""
+    return appearance_of(nodule) or Appearance(NoduleType.SOLID, _size(nodule.whole))
 
 
 def _size(measured: Measurement) -> Size:
     least_mm = 0.1  # a reader can drag an axis down to nothing
+    largest = measured.any_plane
     return Size(
-        max(measured.long_axis_mm, least_mm),
-        max(measured.short_axis_mm, least_mm),
+        max(largest.long_axis_mm, least_mm),
+        max(largest.short_axis_mm, least_mm),
         measured.volume_mm3,
+        measured.mass_mg,
     )

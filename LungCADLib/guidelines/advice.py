@@ -1,8 +1,9 @@
 """Apply the guidelines that the reader's context calls for to a scan's findings."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
-from LungCADLib.findings.clinical import Category, Context, Incomplete, Setting
+from LungCADLib.findings.clinical import Category, Context, Incomplete, Setting, Sign
 from LungCADLib.findings.findings import Findings, Status
 from LungCADLib.findings.lesion import Lesion
 from LungCADLib.findings.nodule import Nodule, Origin
@@ -12,6 +13,17 @@ from LungCADLib.guidelines import bts, fleischner, lung_rads, nelson, risk
 from LungCADLib.guidelines.verdict import Verdict
 
 LUNG_RADS, FLEISCHNER, BTS, NELSON = "Lung-RADS", "Fleischner", "BTS", "NELSON"
+TITLES = {
+    LUNG_RADS: "Lung-RADS v2022",
+    FLEISCHNER: "Fleischner 2017",
+    BTS: "BTS 2015",
+    NELSON: "NELSON",
+}
+NO_NODULE_ACTIONS = {
+    FLEISCHNER: fleischner.NONE,
+    BTS: bts.NONE,
+    NELSON: nelson.RESULTS[nelson.NEGATIVE],
+}
 
 
 @dataclass(frozen=True)
@@ -26,21 +38,25 @@ class Advice:
     leading: The guideline that governs this setting; empty if none does.
     exam: Each guideline's verdict on the whole exam, the leading one first.
     withheld: Why there is no verdict, if there is none.
+    applies: Whether there is a verdict, and its guideline covers this patient.
+    incomplete: Why the exam cannot be called complete, if it cannot.
+    driver: The id of the nodule that sets the leading verdict.
     """
 
     leading: str = ""
     exam: dict[str, Verdict] = field(default_factory=dict)
     nodules: dict[int, NoduleAdvice] = field(default_factory=dict)
     withheld: str = ""
+    applies: bool = False
+    incomplete: Incomplete | None = None
+    driver: int | None = None
 
     def facts(self, nodule_id: int) -> list[tuple[str, str]]:
-        """A nodule's verdicts and risks, as (title, text)."""
-        given = self.nodules.get(nodule_id)
-        return (
-            [(name, str(said)) for name, said in (given.verdicts | given.risks).items()]
-            if given
-            else []
-        )
+        """A nodule's verdicts and risks, as (title, text). A verdict names any input that it lacks."""
+        if not (given := self.nodules.get(nodule_id)):
+            return []
+        known = {name: one for name, one in given.risks.items() if one.probability is not None}
+        return [(name, str(said)) for name, said in (given.verdicts | known).items()]
 
     def category_of(self, nodule_id: int) -> Verdict | None:
         return (
@@ -50,35 +66,45 @@ class Advice:
         )
 
 
-def advise(timeline: Timeline) -> Advice:
-    """Unreviewed nodules count, so the exam's verdict is the worst that review could leave."""
+def advise(timeline: Timeline, *, guideline: str = "", confirming: Collection[Sign] = ()) -> Advice:
+    """Unreviewed nodules count as if they were accepted.
+
+    Args:
+        guideline: The site's choice. It leads wherever it covers the setting.
+        confirming: Advise as if the reader had confirmed these signs wherever they are suggested.
+    """
     findings = timeline.findings
     patient = patient_context(findings)
-    if patient.setting is None:
-        return Advice(withheld="No category or advice, because the clinical context is not stated.")
     if patient.setting is Setting.KNOWN_CANCER:
         return Advice(
             withheld="No category or advice: nodule guidelines do not apply in known cancer."
         )
-    leading = LUNG_RADS if patient.setting.is_screening else FLEISCHNER
+    names = _guidelines_for(patient, guideline)
+    if not names:
+        return Advice(withheld="No category or advice, because the clinical context is not stated.")
+    leading = names[0]
     if findings.pending_points or any(nodule.type is None for nodule in findings.nodules):
         return Advice(leading, withheld="Categories are being recomputed.")
-    counted = sum(not nodule.reader.benign_feature for nodule in findings.nodules)
+    lesions = {one.id: _lesion(timeline, one, patient, confirming) for one in findings.nodules}
+    count = sum(not lesion.reader.benign_feature for lesion in lesions.values())
     nodules = {
-        nodule.id: _advise_on(nodule, _lesion(timeline, nodule, patient), patient, counted)
-        for nodule in findings.nodules
+        one.id: _advise_on(one, lesions[one.id], names, patient, count) for one in findings.nodules
     }
-    exam = (
-        _screening_exam(timeline, nodules)
-        if leading == LUNG_RADS
-        else _incidental_exam(findings, nodules)
-    )
-    others = {
-        name: _most_urgent(nodules, name)
-        for name in (BTS, NELSON)
-        if any(name in advice.verdicts for advice in nodules.values())
-    }
-    return Advice(leading, {leading: exam, **others}, nodules)
+    incomplete = _incomplete(timeline, lesions.values())
+    drivers = {name: _driver(name, nodules) for name in names if nodules}
+    exam = {name: nodules[key].verdicts[name] for name, key in drivers.items()}
+    if LUNG_RADS in names:
+        exam[LUNG_RADS] = lung_rads.categorise_exam(
+            [advice.verdicts[LUNG_RADS] for advice in nodules.values()],
+            incomplete=incomplete,
+            significant_finding=patient.significant_finding,
+            new_nodules=sum(lesion.is_new for lesion in lesions.values()),
+        )
+    excluded = _exclusion(patient) if leading == FLEISCHNER else None
+    if leading != LUNG_RADS:
+        exam[leading] = _heeding_coverage(findings, exam.get(leading), leading, excluded)
+    in_order = {name: exam[name] for name in names if name in exam}
+    return Advice(leading, in_order, nodules, "", not excluded, incomplete, drivers.get(leading))
 
 
 def patient_context(findings: Findings) -> Context:
@@ -88,13 +114,25 @@ def patient_context(findings: Findings) -> Context:
     return replace(context, age_years=age_years, sex=context.sex or recorded.sex or None)
 
 
-def _lesion(timeline: Timeline, nodule: Nodule, patient: Context) -> Lesion:
-    lesion = timeline.lesion(nodule)
+def _guidelines_for(patient: Context, chosen: str) -> list[str]:
+    """Those that cover the setting, the leading one first. BTS covers any adult."""
+    is_adult = patient.age_years is None or patient.age_years >= bts.MIN_AGE_YEARS
+    if patient.setting is None:
+        return [BTS] if chosen == BTS and is_adult else []
+    names = [LUNG_RADS, BTS, NELSON] if patient.setting.is_screening else [FLEISCHNER, BTS]
+    return sorted((one for one in names if is_adult or one != BTS), key=lambda one: one != chosen)
+
+
+def _lesion(
+    timeline: Timeline, nodule: Nodule, patient: Context, confirming: Collection[Sign]
+) -> Lesion:
+    suggested = timeline.findings.suggestions(nodule) if confirming else ()
+    reader = nodule.reader.confirming(sign for sign in suggested if sign in confirming)
+    lesion = replace(timeline.lesion(nodule), reader=reader)
     if patient.setting is not Setting.FOLLOW_UP:
         return lesion
     return replace(
-        lesion,
-        prior_category=nodule.reader.prior_category or _prior_category(timeline, nodule, lesion),
+        lesion, prior_category=reader.prior_category or _prior_category(timeline, nodule, lesion)
     )
 
 
@@ -103,13 +141,13 @@ def _prior_category(timeline: Timeline, nodule: Nodule, lesion: Lesion) -> Categ
     context, change = timeline.findings.context, timeline.latest_change(nodule)
     if context.prior_category is None or change is None or not lesion.earlier:
         return None
+    as_graded = appearance_of(change.prior.nodule(change.earlier.id)) or lesion.earlier[0]
     own, *others = (
         lung_rads.baseline_category(appearance, by_volume=context.by_volume)
-        for appearance in (
-            lesion.earlier[0],
-            *filter(None, map(appearance_of, change.prior.nodules)),
-        )
+        for appearance in (as_graded, *filter(None, map(appearance_of, change.prior.nodules)))
     )
+    if nodule.reader.cyst:
+        own = max(own, lung_rads.CYST_CATEGORIES[nodule.reader.cyst])
     # The exam's category cannot speak for a nodule that it missed, nor lower a 4B, which never steps down.
     if (
         change.earlier.origin is Origin.COMPARISON
@@ -121,57 +159,58 @@ def _prior_category(timeline: Timeline, nodule: Nodule, lesion: Lesion) -> Categ
     )
 
 
-def _advise_on(nodule: Nodule, lesion: Lesion, patient: Context, count: int) -> NoduleAdvice:
+def _advise_on(
+    nodule: Nodule, lesion: Lesion, names: list[str], patient: Context, count: int
+) -> NoduleAdvice:
     upper_lobe = nodule.lobe.level == "upper" if nodule.lobe else None
     brock = risk.brock(lesion, patient, upper_lobe=upper_lobe, nodule_count=max(count, 1))
     mayo = risk.mayo(lesion, patient, upper_lobe=upper_lobe, nodule_count=count)
     herder = risk.herder(mayo, nodule.reader.uptake)
-    if patient.setting is Setting.INCIDENTAL:
-        excluded = fleischner.exclusion(
-            patient.age_years, patient.immunosuppressed, patient.recent_cancer
-        )
-        verdicts = {
-            FLEISCHNER: excluded
+    rules: dict[str, Callable[[], Verdict]] = {
+        LUNG_RADS: lambda: lung_rads.categorise(lesion, by_volume=patient.by_volume),
+        FLEISCHNER: lambda: (
+            _exclusion(patient)
             or fleischner.advise(lesion, multiple=count > 1, high_risk=patient.high_risk)
-        }
-    else:
-        verdicts = {
-            LUNG_RADS: lung_rads.categorise(lesion, by_volume=patient.by_volume),
-            NELSON: nelson.classify(lesion),
-        }
-    if patient.age_years is None or patient.age_years >= bts.MIN_AGE_YEARS:
-        verdicts[BTS] = bts.advise(lesion, brock, herder)
+        ),
+        BTS: lambda: bts.advise(lesion, brock, herder),
+        NELSON: lambda: nelson.classify(lesion),
+    }
+    verdicts = {name: rules[name]() for name in names}
     return NoduleAdvice(verdicts, {"Brock": brock, "Mayo": mayo, "Herder": herder})
 
 
-def _screening_exam(timeline: Timeline, nodules: dict[int, NoduleAdvice]) -> Verdict:
+def _exclusion(patient: Context) -> Verdict | None:
+    return fleischner.exclusion(patient.age_years, patient.immunosuppressed, patient.recent_cancer)
+
+
+def _driver(guideline: str, nodules: dict[int, NoduleAdvice]) -> int:
+    """Among equals, the one that is ranked first."""
+    return max(nodules, key=lambda key: nodules[key].verdicts[guideline].priority)
+
+
+def _incomplete(timeline: Timeline, lesions: Collection[Lesion]) -> Incomplete | None:
     findings, context = timeline.findings, timeline.findings.context
-    follow_ups = [timeline.follow_up(nodule) for nodule in findings.nodules]
-    incomplete = context.incomplete
-    if not findings.covers_the_lungs:
-        incomplete = incomplete or Incomplete.LUNGS_NOT_ASSESSABLE
-    if any(nodule.reader.infection for nodule in findings.nodules):
-        incomplete = incomplete or Incomplete.INFECTION
-    if context.setting is Setting.FOLLOW_UP and {None, FollowUp.UNCHECKED} & set(follow_ups):
-        incomplete = incomplete or Incomplete.PRIOR_AWAITED
-    return lung_rads.categorise_exam(
-        [advice.verdicts[LUNG_RADS] for advice in nodules.values()],
-        incomplete=incomplete,
-        significant_finding=context.significant_finding,
-        new_nodules=follow_ups.count(FollowUp.NEW),
-    )
+    follow_ups = {
+        timeline.follow_up(one) if timeline.spans_time else None for one in findings.nodules
+    }
+    reasons = {
+        Incomplete.LUNGS_NOT_ASSESSABLE: not findings.covers_the_lungs,
+        Incomplete.INFECTION: any(lesion.reader.infection for lesion in lesions),
+        Incomplete.PRIOR_AWAITED: context.setting is Setting.FOLLOW_UP
+        and bool({None, FollowUp.UNCHECKED} & follow_ups),
+    }
+    return context.incomplete or next((reason for reason, holds in reasons.items() if holds), None)
 
 
-def _incidental_exam(findings: Findings, nodules: dict[int, NoduleAdvice]) -> Verdict:
-    if nodules:
-        return _most_urgent(nodules, FLEISCHNER)
+def _heeding_coverage(
+    findings: Findings, worst: Verdict | None, guideline: str, excluded: Verdict | None
+) -> Verdict:
+    """An exam is never cleared unless whole lungs were searched."""
+    is_clearing = worst is None or worst.urgency <= (nelson.NEGATIVE if guideline == NELSON else 0)
+    if worst and (excluded or not is_clearing or findings.covers_the_lungs):
+        return worst
     if findings.covers_the_lungs:
-        return Verdict("No nodule", "none was found", fleischner.NONE)
+        return Verdict("No nodule", "none was found", NO_NODULE_ACTIONS[guideline])
     searched = "not wholly" if findings.status is Status.COMPLETE else "not"
-    return Verdict("Incomplete", f"the lungs were {searched} searched")
-
-
-def _most_urgent(nodules: dict[int, NoduleAdvice], guideline: str) -> Verdict:
-    return max(
-        (advice.verdicts[guideline] for advice in nodules.values()), key=lambda one: one.urgency
-    )
+    action = "Review the lungs that were not searched."
+    return Verdict("Incomplete", f"the lungs were {searched} searched", action)

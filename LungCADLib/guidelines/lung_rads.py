@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from LungCADLib.findings.clinical import Airway, Category, Cyst, Incomplete, NoduleType
-from LungCADLib.findings.lesion import (
-    GROWTH_WINDOW_DAYS,
-    Appearance,
-    Lesion,
-    Size,
-    grew,
-    is_growing,
-    is_growing_slowly,
-    recent,
+from LungCADLib.findings.course import (
+    PLAIN_GROUNDS,
+    SOLID_GROUNDS,
+    Course,
+    Ground,
+    Trend,
+    course_of,
+    grew_plainly_at,
+    grounds_since,
+    is_within_a_year,
 )
-from LungCADLib.guidelines.verdict import Verdict
+from LungCADLib.findings.lesion import Appearance, Lesion, Size
+from LungCADLib.guidelines.verdict import NOW, Verdict, most_pressing
 
 C1, C2, C3, C4A, C4B, C4X = list(Category)[1:]
 VOLUME_MM3_AT_MM = {4: 34, 6: 113, 8: 268, 10: 524, 15: 1767, 30: 14137}
@@ -22,16 +24,19 @@ VOLUME_MM3_AT_MM = {4: 34, 6: 113, 8: 268, 10: 524, 15: 1767, 30: 14137}
 STEP_DOWN = {C4A: (C3, 75), C3: (C2, 150)}
 CYST_CATEGORIES = {Cyst.GROWING_CYSTIC_PART: C3, Cyst.THICK_OR_MULTILOCULAR: C4A, Cyst.GROWING: C4B}
 NEW_NODULES_SUGGESTING_INFECTION = 7
+DUE_MONTHS = {C1: (12, 12), C2: (12, 12), C3: (6, 6), C4A: (3, 3), C4B: NOW, C4X: NOW}
 
 INCOMPLETE_EXAMS = {
-    Incomplete.PRIOR_AWAITED: ("a prior exam is awaited", "Compare with the prior exam."),
+    Incomplete.PRIOR_AWAITED: ("a prior exam is awaited", "Compare with the prior exam.", NOW),
     Incomplete.LUNGS_NOT_ASSESSABLE: (
         "the lungs were not wholly assessed",
         "Further screening CT.",
+        NOW,
     ),
     Incomplete.INFECTION: (
         "infection or inflammation is suspected",
         "Low-dose CT in 1 to 3 months.",
+        (1, 3),
     ),
 }
 
@@ -51,20 +56,8 @@ def categorise(lesion: Lesion, *, by_volume: bool = False) -> Verdict:
     elif reader.proven_benign:
         found = _Finding(C2, "proven benign")
     else:
-        found = _airway(lesion) if reader.airway else _Table(by_volume).look_up(lesion)
-        if reader.cyst and CYST_CATEGORIES[reader.cyst] > found.category:
-            found = _Finding(CYST_CATEGORIES[reader.cyst], f"atypical cyst, {reader.cyst}")
-        if found.category >= C3 and (reader.spiculated or reader.suspicious_features):
-            feature = "spiculation" if reader.spiculated else "further suspicious features"
-            found = replace(found, category=C4X, rule=f"{found.rule}; with {feature}")
-    urgency = list(Category).index(found.category)
-    return Verdict(
-        found.category,
-        found.rule,
-        _management(found.category, lesion),
-        urgency,
-        found.needs_decision,
-    )
+        found = _with_suspicious_features(lesion, _Table(by_volume).look_up(lesion))
+    return _verdict(found, lesion)
 
 
 def baseline_category(appearance: Appearance, *, by_volume: bool = False) -> Category:
@@ -79,17 +72,18 @@ def categorise_exam(
     new_nodules: int = 0,
 ) -> Verdict:
     """The most suspicious nodule sets the category, unless the exam is incomplete."""
-    worst = max(nodules, key=lambda verdict: verdict.urgency, default=None)
-    exam = worst or Verdict(C1, "no nodule", _management(C1, None))
+    worst = most_pressing(*nodules) if nodules else None
+    exam = worst or _verdict(_Finding(C1, "no nodule"), None)
     exam = replace(exam, needs_decision=any(verdict.needs_decision for verdict in nodules))
     if incomplete:
-        rule, action = INCOMPLETE_EXAMS[incomplete]
+        rule, action, due = INCOMPLETE_EXAMS[incomplete]
         if worst and worst.label >= C3:
             rule, action = (
                 f"{rule}; a nodule is already {worst.label}",
                 f"{action} For that nodule: {worst.action}",
             )
-        exam = replace(exam, label=Category.INCOMPLETE, rule=rule, action=action)
+            due = min(due, DUE_MONTHS[Category(worst.label)])
+        exam = replace(exam, label=Category.INCOMPLETE, rule=rule, action=action, due_months=due)
     elif new_nodules >= NEW_NODULES_SUGGESTING_INFECTION:
         exam = replace(
             exam, rule=f"{exam.rule}; {new_nodules} new nodules may mean infection (category 0)"
@@ -103,12 +97,87 @@ def categorise_exam(
     return exam
 
 
-def _airway(lesion: Lesion) -> _Finding:
-    if lesion.reader.airway is Airway.SUBSEGMENTAL:
-        return _Finding(C2, "subsegmental airway nodule")
-    if lesion.earlier:
-        return _Finding(C4B, "segmental or more proximal airway nodule that persists")
-    return _Finding(C4A, "segmental or more proximal airway nodule, first seen")
+def _verdict(found: _Finding, lesion: Lesion | None) -> Verdict:
+    category = found.category
+    return Verdict(
+        category,
+        found.rule,
+        _management(category, lesion),
+        list(Category).index(category),
+        found.needs_decision,
+        DUE_MONTHS[category],
+    )
+
+
+def _with_suspicious_features(lesion: Lesion, found: _Finding) -> _Finding:
+    reader, has_doubled = lesion.reader, _is_doubled_ground_glass(lesion)
+    if found.category >= C3 and reader.spiculated:
+        return _Finding(C4X, f"{found.rule}; with spiculation")
+    if (found.category >= C3 or has_doubled) and reader.suspicious_features:
+        return _Finding(C4X, f"{found.rule}; with further suspicious features")
+    if has_doubled and found.category < C4X:
+        offer = "it has doubled in size within a year, a suspicious feature that may make it 4X"
+        return _Finding(found.category, f"{found.rule}; {offer}", needs_decision=True)
+    return found
+
+
+def _is_doubled_ground_glass(lesion: Lesion) -> bool:
+    return any(
+        before.type is NoduleType.NON_SOLID
+        and lesion.now.size.mean_mm >= 2 * before.size.mean_mm
+        and is_within_a_year(before, is_latest=not index)
+        for index, before in enumerate(lesion.comparable)
+    )
+
+
+def _has_grown_over_years(lesion: Lesion) -> bool:
+    return any(
+        grounds_since(before, lesion.now) & PLAIN_GROUNDS
+        for index, before in enumerate(lesion.comparable)
+        if not is_within_a_year(before, is_latest=not index)
+    )
+
+
+def _worst(*findings: _Finding | None) -> _Finding:
+    """The first among equals."""
+    return max(filter(None, findings), key=lambda found: found.category)
+
+
+def _prior_category(lesion: Lesion) -> Category | None:
+    """Growth at the last exam made a solid nodule 4A at least, as a thick wall made a cyst."""
+    prior, latest = lesion.prior_category, lesion.earlier[0]
+    if prior is None and lesion.reader.cyst is Cyst.THICK_OR_MULTILOCULAR:
+        return max(C4A, baseline_category(latest))
+    if prior is None or prior < C2:
+        return None
+    is_understated = prior < C4A and latest.type is NoduleType.SOLID
+    return C4A if is_understated and grew_plainly_at(lesion, latest) else prior
+
+
+def _kept(lesion: Lesion) -> _Finding | None:
+    prior = _prior_category(lesion)
+    return _Finding(prior, f"category {prior} is kept") if prior else None
+
+
+def _stepped(prior: Category, days: int) -> _Finding:
+    """A stable nodule's category."""
+    if prior not in STEP_DOWN:
+        return _Finding(prior, f"stable or smaller, and keeps category {prior}")
+    lower, least_days = STEP_DOWN[prior]
+    if days < least_days:
+        return _Finding(prior, f"stable or smaller, but {days} days is too soon to step down")
+    return _Finding(lower, f"category {prior}, stable or smaller after {days} days")
+
+
+def _held(lesion: Lesion, course: Course, found: _Finding) -> _Finding:
+    """Say why a nodule that no row for growth takes is not called stable either."""
+    if lesion.is_uncertain:
+        doubt = "check the outlines"
+    elif course.slow & PLAIN_GROUNDS:
+        doubt = "slow growth" + ", which may be 4B" * bool(lesion.now.solid_part)
+    else:
+        doubt = ", ".join(course.grounds)
+    return _Finding(found.category, f"{found.rule} until the reader decides: {doubt}", True)
 
 
 def _management(category: Category, lesion: Lesion | None) -> str:
@@ -132,19 +201,44 @@ class _Table:
     by_volume: bool
 
     def look_up(self, lesion: Lesion) -> _Finding:
-        now = lesion.now
-        if grown := self._grown(lesion):
-            return grown
-        if (
-            lesion.reader.juxtapleural
-            and now.type is NoduleType.SOLID
-            and not self._reaches(now.size, 10)
-        ):
-            benign = _Finding(C2, "juxtapleural nodule of benign shape, under 10 mm")
-            return self._unsettled(lesion, benign) or benign
-        if lesion.earlier:
-            return self._not_grown(lesion)
-        return self._new(now) if lesion.is_new else self.baseline(now)
+        """The worst of the rows that apply."""
+        reader, course = lesion.reader, course_of(lesion)
+        cyst = self._cyst(lesion, course)
+        if reader.airway is Airway.SEGMENTAL:
+            state = (C4B, "that persists") if lesion.earlier else (C4A, "first seen")
+            return _worst(_Finding(state[0], f"{reader.airway} airway nodule, {state[1]}"), cyst)
+        if benign := self._benign_by_place(lesion):
+            if not lesion.earlier or course.is_settled:
+                return _worst(benign, cyst)
+            if not (course.recent | course.slow) & {*PLAIN_GROUNDS, Ground.READER}:
+                return _worst(_held(lesion, course, _worst(benign, _kept(lesion))), cyst)
+        if not lesion.earlier:
+            found = self._new(lesion.now) if lesion.is_new else self.baseline(lesion.now)
+        elif course.is_settled:
+            found = self._stable(lesion)
+        else:
+            found = self._not_stable(lesion, course)
+        if benign:
+            found = replace(found, rule=f"{found.rule}, although {benign.rule}")
+        return _worst(found, cyst)
+
+    def _benign_by_place(self, lesion: Lesion) -> _Finding | None:
+        now, reader = lesion.now, lesion.reader
+        if reader.airway is Airway.SUBSEGMENTAL:
+            return _Finding(C2, "a subsegmental airway nodule")
+        if reader.juxtapleural and now.type is NoduleType.SOLID and not self._reaches(now.size, 10):
+            return _Finding(C2, "juxtapleural, of benign shape and under 10 mm")
+        return None
+
+    def _cyst(self, lesion: Lesion, course: Course) -> _Finding | None:
+        if not (cyst := lesion.reader.cyst):
+            return None
+        found = _Finding(CYST_CATEGORIES[cyst], f"atypical cyst, {cyst}")
+        if cyst is not Cyst.THICK_OR_MULTILOCULAR or not course.is_settled:
+            return found
+        stepped = _stepped(_prior_category(lesion) or C4A, lesion.earlier[0].days_ago)
+        is_known = (lesion.prior_category or C4A) >= C3 or len(lesion.earlier) > 1
+        return replace(stepped, rule=f"{found.rule}: {stepped.rule}") if is_known else found
 
     def baseline(self, now: Appearance) -> _Finding:
         if now.type is NoduleType.SOLID:
@@ -164,66 +258,51 @@ class _Table:
             return _Finding(C3, "new part-solid, under 6 mm")
         return self._band("new part-solid, core", now.core, [C4A, C4B], [4])
 
-    def _grown(self, lesion: Lesion) -> _Finding | None:
+    def _stable(self, lesion: Lesion) -> _Finding:
+        prior, days = _prior_category(lesion), lesion.earlier[0].days_ago
+        by_size = self.baseline(lesion.now)
+        if crossed := self._crossed(lesion):
+            return _worst(crossed, _kept(lesion))
+        if prior is None and lesion.now.type is NoduleType.NON_SOLID:
+            prior = by_size.category  # its row for a stable nodule needs no prior category
+        if prior is None:
+            return replace(by_size, rule=f"{by_size.rule}; no prior category to step down from")
+        return _stepped(prior, days)
+
+    def _not_stable(self, lesion: Lesion, course: Course) -> _Finding:
+        """It has grown, or may have, and so never steps down."""
+        now, prior = lesion.now, _prior_category(lesion)
+        floor = _worst(self._crossed(lesion), _kept(lesion) or self.baseline(now))
+        if grown := self._grown(lesion, course):
+            return _worst(grown, replace(floor, rule=f"{grown.rule}; {floor.rule}"))
+        is_slow_haze = now.type is NoduleType.NON_SOLID and course.trend is Trend.SLOWLY_GROWING
+        if is_slow_haze and not self._crossed(lesion) and (prior or C2) <= C3:
+            stable = self._stable(lesion)
+            return _Finding(stable.category, "non-solid, slowly growing")
+        return _held(lesion, course, floor)
+
+    def _crossed(self, lesion: Lesion) -> _Finding | None:
+        by_size = self.baseline(lesion.now)
+        if by_size.category <= self.baseline(lesion.earlier[0]).category:
+            return None
+        return replace(by_size, rule=f"has entered a higher band: {by_size.rule}")
+
+    def _grown(self, lesion: Lesion, course: Course) -> _Finding | None:
         now, solid = lesion.now, lesion.now.solid_part
-        if not lesion.earlier:
+        by_reader = Ground.READER in course.recent
+        if not (by_reader or course.recent & PLAIN_GROUNDS):
             return None
-        decided = bool(lesion.reader.growing)
-        if decided and solid and is_growing_slowly(lesion):
-            return _Finding(C4B, "slow growth over several exams, confirmed by the reader")
-        solid_grew = solid and any(grew(before.solid_part, solid) for before in recent(lesion))
-        if now.type is NoduleType.SOLID and (solid_grew or decided):
-            found = self._band("growing solid", now.size, [C4A, C4B], [8])
-        elif solid_grew:
-            found = self._band("part-solid with a new or growing core", now.core, [C4A, C4B], [4])
-        elif is_growing(lesion) or decided:
-            found = self.baseline(now)
-            found = replace(
-                found, rule=f"growing {found.rule}{', the core unchanged' if solid else ''}"
-            )
-        else:
-            return None
-        if lesion.earlier[0].days_ago > GROWTH_WINDOW_DAYS:
-            found = replace(found, rule=f"{found.rule} (over more than 12 months)")
-        if lesion.reader.juxtapleural:
-            found = replace(found, rule=f"{found.rule}, although juxtapleural")
-        return found
-
-    def _not_grown(self, lesion: Lesion) -> _Finding:
-        by_size, before, prior = self.baseline(lesion.now), lesion.earlier[0], lesion.prior_category
-        if by_size.category > self.baseline(before).category:
-            crossed = _Finding(
-                max(by_size.category, prior or C2), f"has entered a higher band: {by_size.rule}"
-            )
-            return self._unsettled(lesion, crossed) or crossed
-        if prior is None or prior < C2:
-            unknown = replace(by_size, rule=f"{by_size.rule}; no prior category to step down from")
-            return self._unsettled(lesion, unknown) or unknown
-        if unsettled := self._unsettled(lesion, _Finding(prior, f"category {prior} is kept")):
-            return unsettled
-        if prior not in STEP_DOWN:
-            return _Finding(prior, f"stable or smaller, and keeps category {prior}")
-        lower, least_days = STEP_DOWN[prior]
-        if before.days_ago < least_days:
-            return _Finding(
-                prior, f"stable or smaller, but {before.days_ago} days is too soon to step down"
-            )
-        return _Finding(lower, f"category {prior}, stable or smaller after {before.days_ago} days")
-
-    def _unsettled(self, lesion: Lesion, held: _Finding) -> _Finding | None:
-        """Growth that the table does not count still forbids calling a nodule stable."""
-        if lesion.reader.growing is not None:
-            return None
-        if is_growing_slowly(lesion):
-            doubt = "slow growth of over 1.5 mm" + (
-                ", which may be 4B" if lesion.now.solid_part else ""
-            )
-        elif any(change.is_growth for change in lesion.volume_changes):
-            doubt = "volume is up 25% or more"
-        else:
-            return None
-        return _Finding(
-            held.category, f"{held.rule} until the reader decides: {doubt}", needs_decision=True
+        rows: list[_Finding] = []
+        if now.type is NoduleType.SOLID:
+            rows.append(self._band("growing solid", now.size, [C4A, C4B], [8]))
+        if course.recent & SOLID_GROUNDS:
+            rows.append(self._band("new or growing solid part", solid, [C4A, C4B], [4]))
+        if solid and by_reader and _has_grown_over_years(lesion):
+            rows.append(_Finding(C4B, "growth over more than a year, confirmed by the reader"))
+        by_size = self.baseline(now)
+        rule = f"growing {by_size.rule}{', the core unchanged' if solid else ''}"
+        return _worst(
+            *rows, _Finding(by_size.category, rule, by_size.category >= C3 and not by_reader)
         )
 
     def _band(

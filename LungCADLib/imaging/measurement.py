@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -11,6 +12,7 @@ from LungCADLib.imaging.axes import Axis, measure_axes
 from LungCADLib.imaging.geometry import Array, Volume
 from LungCADLib.imaging.masks import largest_part
 from LungCADLib.imaging.outline import FULL, Outline
+from LungCADLib.imaging.planes import PlaneSize, largest_plane
 
 SOLID_FROM_HU = -300
 PLAIN_CORE_FROM_HU = -150
@@ -50,9 +52,19 @@ class Measurement:
     def reported_mean_mm(self) -> Decimal:
         return mean_diameter(self.long_axis_mm, self.short_axis_mm)
 
+    @cached_property
+    def any_plane(self) -> PlaneSize:
+        """As the guidelines measure. It is derived, so stored results of any age have it."""
+        return largest_plane(self.outline, self.long_axis, self.short_axis)
+
     @property
     def volume_mm3(self) -> float:
         return self.outline.volume_mm3
+
+    @property
+    def mass_mg(self) -> float:
+        """Air weighs nothing, and water a milligram per mm³."""
+        return self.volume_mm3 * max(self.mean_hu + 1000, 1) / 1000
 
     @property
     def too_small_to_measure(self) -> bool:

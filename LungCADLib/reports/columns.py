@@ -8,7 +8,7 @@ from decimal import Decimal
 from LungCADLib.common.rounding import rounded, signed
 from LungCADLib.findings.clinical import Sign
 from LungCADLib.findings.findings import Findings
-from LungCADLib.findings.labels import PENDING, risk_band
+from LungCADLib.findings.labels import PENDING
 from LungCADLib.findings.nodule import Nodule, Review
 from LungCADLib.findings.timeline import Change, Timeline
 from LungCADLib.guidelines.advice import Advice
@@ -46,7 +46,6 @@ def table_columns(timeline: Timeline, advice: Advice, *, growth: bool = True) ->
             lambda one: Cell(wording.malignancy_text(findings, one), findings.malignancy(one)),
         ),
     ]
-    columns.append(Column("Band", lambda nodule: Cell(risk_band(findings, nodule))))
     if advice.leading:
         columns.append(Column(advice.leading, lambda nodule: _category(advice, nodule)))
     if timeline.priors:
@@ -93,16 +92,22 @@ def _growth_columns(timeline: Timeline) -> list[Column]:
             title, lambda one: cell(change) if (change := timeline.latest_change(one)) else Cell()
         )
 
+    def size_column(title: str, cell: Callable[[Change], Cell]) -> Column:
+        """The difference of two outlines that may not be of one structure means nothing."""
+        return column(title, lambda change: cell(change) if change.outlines_agree else Cell())
+
+    has_subsolid = any(
+        change.mass for one in timeline.findings.nodules if (change := timeline.latest_change(one))
+    )
+    mass = size_column("Δ mass (%)", lambda one: _difference(one.mass_percent))
     return [
-        column("Δ mean (mm)", lambda change: _difference(change.diameter_mm, 1)),
-        column("Δ volume (mm³)", lambda change: _difference(change.volume.change_mm3)),
-        column("Growth (%)", lambda change: _difference(change.volume.percent)),
-        column(
-            "VDT (days)",
-            lambda change: Cell(growth_wording.vdt_text(change), change.volume.vdt_days),
-        ),
-        column("RDT (1/year)", lambda change: _difference(change.volume.doublings_per_year, 2)),
-        column("GROWCAT", lambda change: Cell(change.volume.nelson_category or "")),
+        size_column("Δ mean (mm)", lambda change: _difference(change.diameter_mm, 1)),
+        size_column("Δ volume (mm³)", lambda change: _difference(change.volume.change_mm3)),
+        size_column("Growth (%)", lambda change: _difference(change.volume.percent)),
+        *([mass] if has_subsolid else []),
+        column("VDT (days)", lambda one: Cell(growth_wording.vdt_text(one), one.vdt_days)),
+        size_column("RDT (1/year)", lambda one: _difference(one.volume.doublings_per_year, 2)),
+        column("GROWCAT", lambda change: Cell(change.nelson_category or "")),
         column(
             "Δ malignancy (points)",
             lambda one: _difference(one.malignancy and 100 * one.malignancy, 1),

@@ -1,13 +1,22 @@
 """How growth reads. What has no doubling time gets words, never an infinity."""
 
 from LungCADLib.common.rounding import counted, percent, rounded, signed
+from LungCADLib.findings.course import SOLID_GROUNDS, Trend
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.pairing import FollowUp
-from LungCADLib.findings.timeline import Change, Timeline, Trend, date_of
+from LungCADLib.findings.timeline import Change, Timeline, date_of
 
 
 def follow_up_text(timeline: Timeline, nodule: Nodule) -> str:
     return timeline.trend(nodule) or timeline.follow_up(nodule) or ""
+
+
+def trend_text(timeline: Timeline, nodule: Nodule) -> str:
+    """As `follow_up_text`, with what has grown."""
+    course = timeline.course(nodule)
+    if course and course.is_growth:
+        return f"{course.trend}: {', '.join(course.grounds)}"
+    return follow_up_text(timeline, nodule)
 
 
 def is_new_or_growing(timeline: Timeline, nodule: Nodule) -> bool:
@@ -15,19 +24,16 @@ def is_new_or_growing(timeline: Timeline, nodule: Nodule) -> bool:
 
 
 def vdt_text(change: Change) -> str:
-    """A doubling time is shown only where there is growth: noise alone would give one too."""
     volume = change.volume
     if volume.days == 0:
-        return "same day"
-    if not (volume.is_growth and volume.vdt_days):
-        return (
-            "smaller"
-            if volume.is_shrinkage
-            else "unchanged"
-            if abs(volume.percent) < 0.5
-            else "no growth"
-        )
-    return f"{rounded(volume.vdt_days)}{' (advisory)' if change.differences else ''}"
+        return Trend.SAME_DAY
+    if not change.outlines_agree:
+        return Trend.UNCERTAIN
+    if change.vdt_days:
+        return f"{rounded(change.vdt_days)}{' (advisory)' if change.differences else ''}"
+    if abs(volume.percent) < 0.5:
+        return "unchanged"
+    return "smaller" if volume.percent < 0 and not change.within_error else "no growth"
 
 
 def darcy_text(change: Change) -> str:
@@ -39,24 +45,33 @@ def darcy_text(change: Change) -> str:
 
 def change_text(change: Change) -> str:
     volume, before = change.volume, change.earlier.whole
-    parts = [
-        f"was {before.reported_mean_mm} mm and {rounded(before.volume_mm3)} mm³",
+    parts = [f"was {before.reported_mean_mm} mm and {rounded(before.volume_mm3)} mm³"]
+    if not change.outlines_agree:
+        return f"{parts[0]}; the two outlines may not be of the same structure"
+    parts.append(
         f"{signed(change.diameter_mm, 1)} mm and {signed(volume.percent)}% in volume "
-        f"over {counted(volume.days, 'day')}",
-    ]
-    if volume.is_growth and volume.vdt_days:
+        f"over {counted(volume.days, 'day')}"
+    )
+    if change.vdt_days:
         advisory = (
             f" (advisory: {', '.join(change.differences)} changed)" if change.differences else ""
         )
-        parts.append(f"doubling time {rounded(volume.vdt_days)} days{advisory}")
-    if change.within_error:
+        parts.append(f"doubling time {rounded(change.vdt_days)} days{advisory}")
+    if change.mass:
+        days = change.mass_doubling_days
+        doubling = f", doubling in {rounded(days)} days" if days else ""
+        parts.append(f"mass {signed(change.mass.percent)}%{doubling}")
+    if change.grounds & SOLID_GROUNDS:
+        core = change.earlier.solid_core
+        parts.append(f"its solid part was {core.reported_mean_mm} mm" if core else "was non-solid")
+    if change.within_error and not change.vdt_days:
         parts.append("within measurement error")
     return "; ".join(parts)
 
 
 def history_facts(timeline: Timeline, nodule: Nodule) -> list[tuple[str, str]]:
     """As (title, text); nothing without a prior."""
-    follow_up = follow_up_text(timeline, nodule)
+    follow_up = trend_text(timeline, nodule)
     facts = [("Change", follow_up)] if follow_up else []
     return facts + [
         (f"Since {change.date}", change_text(change)) for change in timeline.changes(nodule)

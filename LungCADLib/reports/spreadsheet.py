@@ -124,11 +124,15 @@ def _growth(change: Change) -> Row:
         "volume_change_mm3": (volume.change_mm3, 0),
         "growth_percent_of_earlier_volume": (volume.percent, 0),
         "growth_percent_of_later_volume": (volume.percent_of_later, 0),
-        "vdt_days": (volume.vdt_days if volume.is_growth else None, 0),
+        "vdt_days": (change.vdt_days, 0),
+        "mass_change_percent": (change.mass_percent, 0),
+        "mass_doubling_days": (change.mass_doubling_days, 0),
         "reciprocal_doubling_time_per_year": (volume.doublings_per_year, 2),
         "malignancy_change_points": (change.malignancy and 100 * change.malignancy, 3),
         "darcy_thompson_research_index": (change.darcy_thompson if change.scores else None, 3),
     }
+    if not change.outlines_agree:
+        return {"interval_days": volume.days}
     return {
         "interval_days": volume.days,
         "diameter_change_mm": change.diameter_mm,
@@ -136,7 +140,7 @@ def _growth(change: Change) -> Row:
             name: None if value is None else rounded(value, places)
             for name, (value, places) in numbers.items()
         },
-        "nelson_growcat": volume.nelson_category,
+        "nelson_growcat": change.nelson_category,
         "within_measurement_error": change.within_error,
         "vdt_advisory_because": ", ".join(change.differences),
     }

@@ -212,3 +212,26 @@ def test_curvature_features_tell_a_ball_from_a_rod():
     assert ball["morphomics_cap"] + ball["morphomics_dome"] > 0.9
     assert ball["morphomics_curvedness"] == pytest.approx(1, abs=0.15)
     assert rod["morphomics_ridge"] > 0.5
+
+
+def sliced(radii_mm, slice_mm, offset_mm=0.0):
+    grid = Grid.centered((0.1, 0.2, offset_mm), 60, AXIAL_AXES * [slice_mm, 0.7, 0.7])
+    outline = Outline.from_field(ellipsoid(radii_mm), grid)
+    return measure(outline, Volume(np.zeros(grid.shape), grid))
+
+
+@pytest.mark.parametrize("slice_mm", [1.0, 2.5])
+def test_a_nodule_that_is_longest_from_head_to_foot_is_sized_in_that_plane(slice_mm):
+    measured = sliced((2.5, 3, 7), slice_mm)
+    largest = measured.any_plane
+    assert measured.long_axis_mm == pytest.approx(6, abs=0.4)
+    assert largest.plane == "sagittal"
+    assert (largest.long_axis_mm, largest.short_axis_mm) == pytest.approx((14, 6), abs=0.9)
+
+
+@pytest.mark.parametrize("slice_mm", [1.0, 2.5, 5.0])
+@pytest.mark.parametrize("radius_mm", [2.0, 3.0, 8.0])
+def test_slices_do_not_make_a_round_nodule_larger_in_another_plane(slice_mm, radius_mm):
+    for offset_mm in np.linspace(0, slice_mm / 2, 3):
+        measured = sliced((radius_mm,) * 3, slice_mm, offset_mm)
+        assert measured.any_plane.mean_mm == measured.reported_mean_mm

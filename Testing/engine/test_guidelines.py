@@ -7,34 +7,19 @@ from hypothesis import strategies as st
 from LungCADLib.findings.clinical import (
     Airway,
     BenignFeature,
-    Category,
     Context,
     Cyst,
     Incomplete,
     NoduleType,
-    ReaderInput,
     Uptake,
 )
 from LungCADLib.findings.growth import VolumeChange, darcy_thompson
-from LungCADLib.findings.lesion import Appearance, Lesion, Size
+from LungCADLib.findings.lesion import Appearance, Size
 from LungCADLib.guidelines import bts, fleischner, lung_rads, nelson, risk
 from LungCADLib.guidelines.risk import Risk
+from support.histories import HAZY, lesion, seen
 
-HAZY = "non-solid"
 UNKNOWN = Risk(None, "missing age")
-
-
-def seen(mm, core=None, days=0, mm3=None):
-    """`core` is a size in mm for a part-solid nodule, or HAZY."""
-    size = Size(mm, mm, mm3)
-    if core is None or core == HAZY:
-        return Appearance(NoduleType(core or "solid"), size, None, days)
-    return Appearance(NoduleType.PART_SOLID, size, Size(core, core, mm3), days)
-
-
-def lesion(now, *earlier, new=False, prior=None, **reader):
-    now = now if isinstance(now, Appearance) else seen(now)
-    return Lesion(now, earlier, new, prior and Category(prior), ReaderInput(**reader))
 
 
 def category(*arguments, **options):
@@ -202,7 +187,7 @@ def test_a_missing_size_gives_no_category():
         (seen(8.5), False, None, "Consider CT at 3 months, PET/CT"),
         (seen(5.5), True, False, "3 to 6 months; consider"),
         (seen(8.5), True, True, "3 to 6 months, and at 18"),
-        (seen(5), False, None, "Risk is not stated"),
+        (seen(5), False, None, "If the patient's risk is low: No routine"),
         (seen(5.4, HAZY), False, None, "No routine"),
         (seen(5.5, HAZY), False, None, "every 2 years"),
         (seen(5.4, HAZY), True, None, "at 2 and 4 years"),
@@ -238,7 +223,7 @@ def test_fleischner_growth_and_exclusions():
         ([seen(8, mm3=299)], 0.5, None, "Surveillance", "3 months"),
         ([seen(8, mm3=300)], 0.0999, None, "Surveillance", "3 months"),
         ([seen(8, mm3=300)], 0.1, None, "PET/CT", ""),
-        ([seen(8, mm3=300)], None, None, "Risk needed", ""),
+        ([seen(8, mm3=300)], None, None, "PET/CT or surveillance", ""),
         ([seen(4.9)], None, None, "Discharge", ""),
         ([seen(5.0)], None, None, "Surveillance", "CT at 1 year."),
         ([seen(5.9)], None, None, "Surveillance", "CT at 1 year."),
@@ -414,15 +399,8 @@ def test_doubling_time(before, after, days, percent, vdt_days, is_growth):
     assert (change.nelson_category is not None) == is_growth
 
 
-def test_the_papers_growth_measures_and_qiba():
+def test_the_papers_growth_measures():
     assert VolumeChange(100, 125, 90).percent_of_later == 20
     assert VolumeChange(100, 200, 365).doublings_per_year == 1
     assert darcy_thompson(0.6, 0.2) == pytest.approx(0.6 / 0.7)
     assert darcy_thompson(0, 1) == 0
-    assert VolumeChange(268, 524, 90).error_mm3(8, 10) == pytest.approx(175, abs=0.5)
-    assert [VolumeChange(1, 1, 1).error_mm3(mm, mm) is None for mm in (5.9, 6, 12.9, 13)] == [
-        True,
-        False,
-        False,
-        True,
-    ]

@@ -1,0 +1,73 @@
+"""Size in whichever of the axial, coronal and sagittal planes shows a lesion largest."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+
+import numpy as np
+
+from LungCADLib.common.rounding import mean_diameter
+from LungCADLib.imaging.axes import Axis, measure_axes
+from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid
+from LungCADLib.imaging.outline import FULL, Outline, sampling_mm
+
+# Slices draw a round nodule out from head to foot. So another plane begins to count where it is
+# larger by this much, plus this share of a slice, and counts in full from twice that.
+MARGIN_MM = 0.15
+MARGIN_SLICES = 0.2
+COARSEST_STEP_MM = 0.6
+
+
+class Plane(StrEnum):
+    AXIAL = "axial"
+    CORONAL = "coronal"
+    SAGITTAL = "sagittal"
+
+
+# The order of x, y and z that makes each plane the axial one.
+AS_AXIAL = {Plane.CORONAL: [0, 2, 1], Plane.SAGITTAL: [2, 1, 0]}
+
+
+@dataclass(frozen=True)
+class PlaneSize:
+    long_axis_mm: float
+    short_axis_mm: float
+    plane: Plane
+
+    @property
+    def mean_mm(self) -> Decimal:
+        return mean_diameter(self.long_axis_mm, self.short_axis_mm)
+
+
+def largest_plane(outline: Outline, long_axis: Axis, short_axis: Axis) -> PlaneSize:
+    """The given axial axes, unless the outline is clearly larger in another plane."""
+    given_mm = np.array([long_axis.length_mm, short_axis.length_mm])
+    axial = PlaneSize(long_axis.length_mm, short_axis.length_mm, Plane.AXIAL)
+    if np.ptp(outline.bounds_lps_mm[:, 2]) <= given_mm[1]:
+        return axial
+    others = {plane: _lengths_mm(_turned(outline, order)) for plane, order in AS_AXIAL.items()}
+    plane = max(others, key=lambda one: others[one].sum())
+    # Against the outline's own axes too: a reader who shortens them reveals no other plane.
+    excess_mm = others[plane].mean() - max(given_mm.mean(), _lengths_mm(outline).mean())
+    slice_mm = np.abs(outline.grid.steps_mm[2]).max()
+    share = min(excess_mm / (MARGIN_MM + MARGIN_SLICES * slice_mm) - 1, 1)
+    if share <= 0:
+        return axial
+    long_mm, short_mm = (given_mm + share * (others[plane] - given_mm)).tolist()
+    return PlaneSize(long_mm, short_mm, plane)
+
+
+def _lengths_mm(outline: Outline) -> Array:
+    return np.array([axis.length_mm for axis in measure_axes(outline)])
+
+
+def _turned(outline: Outline, order: list[int]) -> Outline:
+    """On small cubic voxels, with the patient's axes swapped."""
+    step_mm = max(min(COARSEST_STEP_MM, outline.grid.spacing_mm.min()), sampling_mm(outline.grid))
+    fine = Grid.covering(*outline.grid.padded(1).bounds_lps_mm(), step_mm)
+    occupancy = outline.fading_onto(fine)
+    # The fullest voxels that hold its volume: a slice's fraction becomes a thickness.
+    count = np.clip(round(outline.volume_mm3 / fine.voxel_volume_mm3), 1, occupancy.size)
+    inside = occupancy >= np.partition(occupancy, -count, axis=None)[-count]
+    values = inside.transpose([2 - axis for axis in order[::-1]]) * np.uint8(FULL)
+    return Outline(values, Grid(values.shape, AXIAL_AXES * step_mm, np.zeros(3)))
