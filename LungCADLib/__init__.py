@@ -21,6 +21,8 @@ _HOMES = {
     "measure": "api.analysis",
     "compare": "api.comparison",
     "Context": "findings.clinical",
+    "review": "api.reviewing",
+    "finalise": "api.reviewing",
     "report": "api.reporting",
     "import_dicom": "api.reporting",
     "evaluate_roc": "api.evaluating",

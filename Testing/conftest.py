@@ -1,4 +1,5 @@
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +7,10 @@ import pytest
 from hypothesis import Phase, settings
 
 import LungCADLib
+from LungCADLib.api import analysis, runner
 from LungCADLib.inference.models import Models
 from LungCADLib.scans.reading import read_scan
+from LungCADLib.scans.scan import pixel_hash
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -111,3 +114,29 @@ def compared(exams, models, tmp_path_factory):
         [exams.results[index] for index in (1, 2, 0)], folder, context=context, models=models
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def small_pair(models, tmp_path_factory):
+    from support.chests import make_pair
+
+    return make_pair(tmp_path_factory.mktemp("pair"), models)
+
+
+@pytest.fixture
+def remembered_models(models, monkeypatch):
+    """The slow steps run once for each input, for tests that repeat commands."""
+    monkeypatch.setattr(Models, "load", lambda folder=None: models)
+    for module, name, inputs in (
+        (analysis, "segment_lungs", lambda hu, *_: pixel_hash(hu)),
+        (analysis, "search_scan", lambda scan, *_: scan.pixel_hash),
+        (runner, "register", lambda hu, _, prior_hu, *__: (pixel_hash(hu), pixel_hash(prior_hu))),
+    ):
+        monkeypatch.setattr(module, name, partial(_remembered, getattr(module, name), inputs))
+
+
+def _remembered(function, inputs, *arguments, _answers={}, **options):  # noqa: B006
+    key = (function.__name__, inputs(*arguments))
+    if key not in _answers:
+        _answers[key] = function(*arguments, **options)
+    return _answers[key]

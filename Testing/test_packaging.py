@@ -43,7 +43,7 @@ sys.meta_path.insert(0, Bundled())
 import LungCAD, LungCADLib, LungCADPanel
 for module in pkgutil.walk_packages(LungCADPanel.__path__, "LungCADPanel."):
     importlib.import_module(module.name)
-import LungCADLib.phantom
+import LungCADLib.scans.phantom
 assert LungCAD.ICON.is_file() and LungCADLib.__file__.startswith(sys.argv[1])
 """
 

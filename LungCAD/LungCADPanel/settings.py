@@ -9,10 +9,11 @@ import qt
 
 @dataclass(frozen=True)
 class Settings:
-    """Empty values mean LungCAD's own Python and the shipped models."""
+    """Empty values mean LungCAD's own Python, the shipped models and the login name."""
 
     python: str = ""
     models: str = ""
+    reader: str = ""
 
     @classmethod
     def load(cls) -> "Settings":

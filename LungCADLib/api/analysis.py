@@ -5,26 +5,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
+from LungCADLib.api.completing import Completer, ModelsLike, loaded
 from LungCADLib.common.errors import LungCADError, TableError
 from LungCADLib.common.progress import OnProgress, unreported
 from LungCADLib.findings.clinical import Context
-from LungCADLib.findings.editing import keeping_readers_work
 from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.record import Record
 from LungCADLib.imaging.geometry import Point, as_point
 from LungCADLib.inference.detection.lungs import lungs_if_any, segment_lungs
-from LungCADLib.inference.models import Models
-from LungCADLib.inference.pipeline import analyze_scan, measure_points, with_missing_scores
+from LungCADLib.inference.pipeline import measure_points, search_scan
 from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.scans.scan import Scan
-from LungCADLib.storage.results import Stored, check_replaceable, load, write_results
-from LungCADLib.storage.tables import read_table
+from LungCADLib.storage.points import read_points
+from LungCADLib.storage.results import held_in, in_place_of, load, saved
 
 MAX_POINTS = 10_000
-
-ModelsLike = Models | str | Path | None
 
 
 def analyze(
@@ -50,7 +46,7 @@ def analyze(
         min_score: The detection threshold, from 0 to 1, in place of the models' own.
         lung_filter: False searches the whole volume, for crops.
         thorough: Search in all eight mirror images, and with every detector.
-        date: The date of a scan that records none.
+        date: The scan's date, in place of any that it records.
         series: The number or UID of the DICOM series to take.
         prior: A prior's results folder. Among thin series, the one with its kernel is preferred.
         context: The clinical context, without which there is no category or advice.
@@ -62,21 +58,18 @@ def analyze(
     if min_score is not None and not 0 <= min_score <= 1:
         raise LungCADError(f"The minimum score must lie between 0 and 1, not {min_score}.")
     on_progress("Reading the scan", 0.0)
-    scan = _opened(scan, series, date, load(prior).source.acquisition.kernel if prior else "")
-    earlier = check_replaceable(
-        output, scan.pixel_hash, keeps=lambda held: held.findings.is_of(scan)
-    )
+    scan = _opened(scan, series, load(prior).source.acquisition.kernel if prior else "")
+    held = held_in(output)
+    if held and held.findings.is_of(scan):
+        record = held.record.with_source(scan.source).stating(context, date)
+    else:
+        record = in_place_of(held, Record(scan.source, scan.pixel_hash).stating(context, date))
     on_progress("Finding the lungs", 0.1)
-    models = loaded(models)
-    lungs = segment_lungs(scan.hu, models.chest) if lung_filter else None
-    findings = analyze_scan(
-        scan, lungs, models, min_score=min_score, thorough=thorough, on_progress=on_progress
-    )
-    if earlier and earlier.findings.is_of(scan):
-        findings = with_missing_scores(
-            keeping_readers_work(earlier.findings, findings), scan, models
-        )
-    return _saved(findings, context, output, earlier)
+    completer = Completer(models, at_hand=scan)
+    lungs = segment_lungs(scan.hu, completer.models.chest) if lung_filter else None
+    found = search_scan(scan, lungs, completer.models, thorough=thorough, on_progress=on_progress)
+    record = completer.rescored(record.with_search(found, min_score))
+    return saved(completer.completed(record, on_progress, where_possible=True), output, held)
 
 
 def measure(
@@ -92,14 +85,14 @@ def measure(
     """Outline, measure and score the nodule at each point, on any CT or crop.
 
     Args:
-        points: LPS millimetres, or a table with the columns x, y and z. Ids follow them, from 1.
+        points: LPS millimetres, or a table or Slicer file of them. Ids follow them, from 1.
     """
     points_lps_mm = _points(points)
-    scan = _opened(scan, series, date)
-    earlier = check_replaceable(output, scan.pixel_hash, keeps=lambda held: False)
+    scan, held = _opened(scan, series), held_in(output)
+    blank = in_place_of(held, Record(scan.source, scan.pixel_hash).stating(context, date))
     models = loaded(models)
-    lungs = lungs_if_any(scan.hu, models.chest)
-    return _saved(measure_points(scan, lungs, models, points_lps_mm), context, output, earlier)
+    record = measure_points(scan, lungs_if_any(scan.hu, models.chest), models, points_lps_mm)
+    return saved(replace(record, decisions=blank.decisions, uid=blank.uid), output, held)
 
 
 def demo(
@@ -112,34 +105,15 @@ def demo(
     return analyze(chest_phantom(), output, models=models, on_progress=on_progress)
 
 
-def loaded(models: ModelsLike) -> Models:
-    return models if isinstance(models, Models) else Models.load(models)
-
-
-def _opened(
-    scan: str | Path | Scan, series: str | None, date: datetime.date | None, prior_kernel: str = ""
-) -> Scan:
-    scan = (
-        scan
-        if isinstance(scan, Scan)
-        else read_scan(scan, series=series, prior_kernel=prior_kernel)
-    )
-    return replace(scan, source=scan.source.dated(date)) if date else scan
+def _opened(scan: str | Path | Scan, series: str | None, prior_kernel: str = "") -> Scan:
+    if isinstance(scan, Scan):
+        return scan
+    return read_scan(scan, series=series, prior_kernel=prior_kernel)
 
 
 def _points(points: str | Path | Sequence[Sequence[float]]) -> list[Point]:
     if isinstance(points, str | Path):
-        table = read_table(points, "xyz")
-        points = np.column_stack([table.numbers(axis) for axis in "xyz"]).tolist()
+        points = read_points(points)
     if not 1 <= len(points) <= MAX_POINTS:
         raise TableError(f"There are {len(points)} points; give from 1 to {MAX_POINTS:,}.")
     return [as_point(point) for point in points]
-
-
-def _saved(
-    findings: Findings, context: Context | None, output: str | Path | None, earlier: Stored | None
-) -> Findings:
-    findings = replace(findings, context=findings.context.updated(context))
-    if output is not None:
-        write_results(findings, output, replacing=earlier.stamp if earlier else None)
-    return findings

@@ -1,24 +1,20 @@
 """Compare analysed scans of one patient."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from LungCADLib.api.analysis import ModelsLike, loaded
+from LungCADLib.api.completing import Completer, ModelsLike
 from LungCADLib.common.errors import ComparisonError, DifferentPatientError, ResultsError
-from LungCADLib.common.progress import OnProgress, stage, unreported
+from LungCADLib.common.progress import OnProgress, unreported
 from LungCADLib.findings import comparing
 from LungCADLib.findings.clinical import Context
-from LungCADLib.findings.findings import Findings, Prior
-from LungCADLib.findings.timeline import date_of
-from LungCADLib.inference.counterparts import look_for
-from LungCADLib.inference.detection.lungs import segment_lungs
-from LungCADLib.inference.models import Models
-from LungCADLib.inference.pipeline import with_missing_scores
-from LungCADLib.inference.registration import register
-from LungCADLib.scans.scan import Scan
-from LungCADLib.storage.results import Stored, check_replaceable, read_results, write_results
-from LungCADLib.storage.stored_scans import relocated, scan_of
+from LungCADLib.findings.copies import updated_copy
+from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.pairing import is_reliable
+from LungCADLib.findings.record import Record
+from LungCADLib.scans.identity import needs_matching_anatomy
+from LungCADLib.storage.results import Stored, check_replaceable, held_in, read_results, saved
 
 
 def compare(
@@ -35,100 +31,86 @@ def compare(
 
     Args:
         folders: Two or more, in any order. Scans of one day stay in the order given.
-        output: A results folder to write. It may be the latest scan's own.
+        output: A results folder to write. It may be the latest scan's own. What a reader has
+            decided in it, of that scan or of a prior, is kept.
         context: The clinical context, without which there is no category or advice.
         same_patient: Compare even though the scans name different patients.
         scans: Where scans that have moved are now.
     """
     *earlier, latest = _in_date_order(folders)
-    findings = replace(latest.findings, context=latest.findings.context.updated(context))
-    for stored in earlier:
+    record, given = latest.record.stating(context), [one.record.uid for one in earlier]
+    # A prior that has been redated must not stand in the way of those before it.
+    for stored in sorted(earlier, key=lambda one: record.prior(one.record.uid) is None):
         try:
-            findings = comparing.with_prior(findings, stored.findings, same_patient=same_patient)
+            record = comparing.with_prior(
+                record, _copy_of(stored.record), same_patient=same_patient, besides=given
+            )
         except DifferentPatientError as error:
             raise DifferentPatientError(
                 f"{error} If it is one patient, pass --same-patient."
             ) from error
-    replacing = _stamp_to_replace(output, latest, earlier)
+    held = held_in(output)
+    if held and any(held.is_same_folder(one) for one in earlier):
+        raise ResultsError(f"{output} holds a prior's results. Choose another folder.")
+    if not (held and held.is_same_folder(latest)):
+        record = replace(record, copied_decisions=latest.record.decisions)
+        if held and held.record.pixel_hash == record.pixel_hash:
+            record = _with_work_of(held.record.stating(context), record)
+        else:
+            check_replaceable(held, record)
 
     on_progress("Reading the scans", 0.0)
-    scan, models = scan_of(findings, scans), loaded(models)
-    findings = _rescored(relocated(findings, scan), scan, models)
-    # The latest prior goes first: what it reveals in this scan is then sought in the others.
-    for done, prior in enumerate(findings.priors):
-        span = (done / len(findings.priors), (done + 1) / len(findings.priors))
-        on_done = stage(on_progress, f"Comparing with {date_of(prior.findings)}", *span)
-        prior_scan = scan_of(prior.findings, scans)
-        registered = _registered(prior, prior_scan, findings, scan, on_done)
-        findings = _looked_through(
-            findings.replacing_prior(registered), scan, registered, prior_scan, models
-        )
-    if output is not None:
-        write_results(findings, output, replacing=replacing)
-    return findings
+    completer = Completer(models, scans)
+    record = completer.completed(completer.rescored(completer.relocated(record)), on_progress)
+    if not same_patient:
+        _check_anatomy(record.findings, confirmed=latest.record)
+    return saved(record, output, held)
 
 
 def _in_date_order(folders: Sequence[str | Path]) -> list[Stored]:
     if len(folders) < 2:
         raise ComparisonError("Give two or more results folders to compare.")
     stored = [read_results(folder) for folder in folders]
-    for folder, one in zip(folders, stored, strict=True):
-        if one.findings.source.acquisition.date is None:
+    for one in stored:
+        if one.record.date is None:
             raise ComparisonError(
-                f"The scan of {folder} has no date. Analyse it again with --date YYYY-MM-DD."
+                f"The scan of {one.folder} has no date. Give it one with: lungcad review DIR "
+                "--date YYYY-MM-DD"
             )
-    return sorted(stored, key=lambda one: date_of(one.findings))
+    return sorted(stored, key=lambda one: str(one.record.date))
 
 
-def _stamp_to_replace(
-    output: str | Path | None, latest: Stored, earlier: list[Stored]
-) -> str | None:
-    present = check_replaceable(
-        output,
-        latest.findings.pixel_hash,
-        keeps=lambda held: held.stamp == latest.stamp or held.findings.work_is_in(latest.findings),
+def _check_anatomy(findings: Findings, confirmed: Record) -> None:
+    """Identifiers that are blank, or that an anonymiser gives to everyone, prove nothing."""
+    for prior in findings.priors:
+        patients = (findings.source.patient, prior.findings.source.patient)
+        if not (confirmed.prior(prior.key) or is_reliable(prior)) and needs_matching_anatomy(
+            *patients
+        ):
+            raise DifferentPatientError(
+                f"The lungs do not match those of {prior.findings.source.acquisition.date}, and the "
+                "identifiers do not prove that it is one patient. If it is, pass --same-patient."
+            )
+
+
+def _copy_of(record: Record) -> Record:
+    return replace(record, copied_decisions=record.decisions)
+
+
+def _with_work_of(held: Record, record: Record) -> Record:
+    """With what an earlier comparison of the same scan holds, and what was decided on it."""
+    keys = [prior.key for prior in record.priors]
+    scans = {prior.record.pixel_hash for prior in record.priors}
+    for prior in held.priors:
+        if prior.is_corrected and prior.record.pixel_hash not in scans:
+            raise ResultsError(
+                f"The output folder holds a reader's work on the prior of {prior.record.date}, "
+                "which would be lost. Compare with that too, or choose another folder."
+            )
+    priors = (
+        comparing.carried_over(before, prior)
+        if (before := comparing.held_prior(held, prior.record, besides=keys))
+        else prior
+        for prior in record.priors
     )
-    if (
-        present
-        and present.stamp != latest.stamp
-        and any(present.stamp == one.stamp for one in earlier)
-    ):
-        raise ResultsError(f"{output} holds a prior's results. Choose another folder.")
-    return present.stamp if present else None
-
-
-def _registered(
-    prior: Prior, prior_scan: Scan, findings: Findings, scan: Scan, on_done: Callable[[float], None]
-) -> Prior:
-    if prior.alignment:
-        return prior
-    lungs = findings.lungs or segment_lungs(scan.hu)
-    prior_lungs = prior.findings.lungs or segment_lungs(prior_scan.hu)
-    return replace(prior, alignment=register(scan.hu, lungs, prior_scan.hu, prior_lungs, on_done))
-
-
-def _looked_through(
-    findings: Findings, scan: Scan, prior: Prior, prior_scan: Scan, models: Models
-) -> Findings:
-    for wanted in [one for one in comparing.wanted_looks(findings) if one.prior_key == prior.key]:
-        own, other = (prior_scan, scan) if wanted.from_prior else (scan, prior_scan)
-        found = look_for(
-            wanted.nodule.whole.outline,
-            own.hu,
-            other.hu,
-            wanted.place_lps_mm,
-            models,
-            doubtful=wanted.is_for_weak_candidate,
-        )
-        findings = comparing.with_look(findings, wanted, found)
-    prior = findings.prior(prior.key) or prior
-    prior = replace(
-        prior, findings=_rescored(relocated(prior.findings, prior_scan), prior_scan, models)
-    )
-    return with_missing_scores(findings, scan, models).replacing_prior(prior)
-
-
-def _rescored(findings: Findings, scan: Scan, models: Models) -> Findings:
-    return with_missing_scores(
-        findings.for_scorer(models.versions["malignancy"], models.ensemble.basis), scan, models
-    )
+    return replace(updated_copy(held, record), priors=tuple(priors))

@@ -1,18 +1,17 @@
 """Export a results folder, and import exported DICOM as one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from LungCADLib.api.completing import Completer, ModelsLike
 from LungCADLib.common.errors import ResultsError
 from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.findings import Findings
-from LungCADLib.inference.detection.lungs import lungs_if_any
+from LungCADLib.findings.from_findings import record_of
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.export import export_reports
 from LungCADLib.scans.reading import read_scan
-from LungCADLib.storage.results import check_replaceable, read_results, write_results
-from LungCADLib.storage.stored_scans import scan_of
+from LungCADLib.storage.results import held_in, in_place_of, read_results, saved, write_results
 
 
 def report(
@@ -22,31 +21,31 @@ def report(
     radiomics: bool = False,
     context: Context | None = None,
     scans: Sequence[str | Path] = (),
+    models: ModelsLike = None,
 ) -> list[Path]:
     """Write the PDF, text, CSV and, for DICOM input, SEG and SR into a results folder.
 
     Args:
         anonymous: Leave the patient's identity out of the PDF, the text and the CSV.
         radiomics: Add every radiomic feature to the CSV.
-        context: Adds to the stored clinical context, for these reports only.
+        context: Adds to the stored clinical context.
         scans: Where scans that have moved are now.
+        models: The site's model folder, for results that were saved before they were all scored.
     """
-    stored = read_results(folder)
-    findings = replace(stored.findings, context=stored.findings.context.updated(context))
-    scan = scan_of(findings, scans)
-    if any(nodule.assessment is None for nodule in findings.nodules):  # saved just after an edit
-        from LungCADLib.inference.models import Models
-        from LungCADLib.inference.pipeline import with_missing_scores
-
-        findings = with_missing_scores(findings, scan, Models.load())
-    priors_hu = {prior.key: scan_of(prior.findings, scans).hu for prior in findings.priors}
+    stored, completer = read_results(folder), Completer(models, scans)
+    record = completer.completed(stored.record.stating(context))
+    scan = completer.file_of(record).scan
+    priors_hu = {prior.key: completer.file_of(prior.record).hu for prior in record.priors}
+    stamp = stored.stamp
+    if record != stored.record:  # the reports are always those of the findings beside them
+        stamp = write_results(record, folder, replacing=stamp)
     return export_reports(
-        Report(findings, anonymous),
+        Report(record.findings, anonymous),
         Path(folder),
         scan,
         priors_hu,
         radiomics=radiomics,
-        of_stamp=stored.stamp,
+        of_stamp=stamp,
     )
 
 
@@ -59,16 +58,15 @@ def import_dicom(
     series: str | None = None,
 ) -> Findings:
     """Turn an SR and its SEG, as LungCAD exported them, back into findings on their scan."""
+    from LungCADLib.inference.detection.lungs import lungs_if_any
     from LungCADLib.reports.dicom_import import import_findings
 
     for path in filter(None, (sr, seg)):
         if not Path(path).is_file():
             raise ResultsError(f"There is no file {path}.")
     pixels = read_scan(scan, series=series)
-    held = check_replaceable(output, pixels.pixel_hash, keeps=lambda held: False)
+    held = held_in(output)
     findings = import_findings(
         Path(sr), Path(seg) if seg else None, pixels, lungs_if_any(pixels.hu)
     )
-    if output is not None:
-        write_results(findings, output, replacing=held.stamp if held else None)
-    return findings
+    return saved(in_place_of(held, record_of(findings)), output, held)

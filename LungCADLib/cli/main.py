@@ -10,6 +10,7 @@ import click
 import LungCADLib
 from LungCADLib.cli import options
 from LungCADLib.cli.evaluate import evaluate
+from LungCADLib.cli.review import finalise, review
 from LungCADLib.common.errors import LungCADError, explain
 
 
@@ -63,7 +64,11 @@ def analyze(no_lung_filter: bool, **arguments: Any) -> None:
 @lungcad.command()
 @click.argument("scan", type=options.PATH)
 @click.option(
-    "--points", type=options.PATH, required=True, metavar="CSV", help="Columns x, y, z (LPS mm)."
+    "--points",
+    type=options.PATH,
+    required=True,
+    metavar="CSV",
+    help="A table of x, y, z (LPS mm), or Slicer's .mrk.json or .fcsv.",
 )
 @options.output
 @options.date
@@ -100,6 +105,7 @@ def compare(**arguments: Any) -> None:
 @click.option("--anonymous", is_flag=True, help="Leave identity out of the PDF, text and CSV.")
 @click.option("--radiomics", is_flag=True, help="Add every radiomic feature to the CSV.")
 @options.scans
+@options.models
 @options.context
 def report(**arguments: Any) -> None:
     """Write the PDF, text, CSV, and DICOM SEG and SR into a results folder."""
@@ -154,6 +160,8 @@ def doctor(models: Path | None) -> None:
         raise LungCADError(str(fatal))
 
 
+lungcad.add_command(review)
+lungcad.add_command(finalise)
 lungcad.add_command(evaluate)
 
 

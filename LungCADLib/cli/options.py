@@ -35,7 +35,7 @@ date = click.option(
     type=click.DateTime(["%Y-%m-%d"]),
     callback=_as_date,
     metavar="YYYY-MM-DD",
-    help="The date of a scan that records none.",
+    help="The scan's date, in place of any that it records.",
 )
 min_score = click.option(
     "--min-score",

@@ -1,5 +1,7 @@
 """Failures that a user can act on. Only the command line and the panel turn them into messages."""
 
+from collections.abc import Sequence
+
 TRAINING_MODULES = ("monai", "xgboost")
 
 
@@ -25,6 +27,14 @@ class ComparisonError(LungCADError):
 
 class DifferentPatientError(ComparisonError):
     """The scans name different patients. The reader may confirm that it is one."""
+
+
+class NotReadyError(LungCADError):
+    """An exam cannot be finalised yet. `unreviewed` are the nodules that stand in the way."""
+
+    def __init__(self, message: str, unreviewed: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.unreviewed = unreviewed
 
 
 class TableError(LungCADError):

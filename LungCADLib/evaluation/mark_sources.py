@@ -156,6 +156,6 @@ def _detected(findings: Findings, folder: Path) -> list[Nodule]:
         )
     return [
         one
-        for one in (*findings.all_nodules, *findings.weaker)
+        for one in (*findings.all_nodules, *findings.unnumbered)
         if one.origin in (Origin.AUTOMATIC, Origin.EDITED)
     ]

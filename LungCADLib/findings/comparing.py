@@ -1,23 +1,27 @@
-"""Add priors to findings, and record what is learnt about them. Shared by panel and command line."""
+"""Add priors to a record, and note what is learnt about them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from LungCADLib.common.errors import ComparisonError, DifferentPatientError
-from LungCADLib.findings.findings import Findings, Link, Look, Prior
+from LungCADLib.common.errors import DifferentPatientError
+from LungCADLib.findings.copies import updated_copy
+from LungCADLib.findings.decisions import StatedLink
+from LungCADLib.findings.findings import CounterpartSearch, Findings, Link
+from LungCADLib.findings.model_output import Detection, uid_from
 from LungCADLib.findings.nodule import UNNUMBERED, Nodule, Origin
 from LungCADLib.findings.pairing import FollowUp, is_covered, is_reliable, pair, place_of
-from LungCADLib.findings.timeline import Timeline, date_of
+from LungCADLib.findings.record import PriorRecord, Record, links_for
+from LungCADLib.findings.timeline import Timeline
 from LungCADLib.imaging.geometry import Point
-from LungCADLib.scans.scan import Patient
+from LungCADLib.scans.identity import patient_differences
 
 MIN_WEAK_SCORE = 0.1
 MIN_WEAK_MM = 4.0  # from this size Lung-RADS follows a new nodule
 
 
 @dataclass(frozen=True)
-class WantedLook:
-    """A nodule that must be looked for at `place_lps_mm` in the other scan."""
+class WantedSearch:
+    """A nodule whose counterpart must be sought at `place_lps_mm` in the other scan."""
 
     prior_key: str
     nodule: Nodule
@@ -29,73 +33,99 @@ class WantedLook:
         return self.nodule.id == UNNUMBERED
 
 
-def patient_differences(first: Patient, second: Patient) -> list[str]:
-    """What says that these are two people. What either lacks says nothing."""
+def held_prior(
+    record: Record, earlier: Record, besides: Collection[str] = ()
+) -> PriorRecord | None:
+    """The prior that is `earlier`, or another analysis of its scan whose key is not in `besides`."""
+    same_scan = (
+        prior
+        for prior in record.priors
+        if prior.record.pixel_hash == earlier.pixel_hash
+        and (prior.key == earlier.uid or prior.key not in besides)
+    )
+    return min(
+        same_scan,
+        key=lambda prior: (prior.key != earlier.uid, prior.record.date != earlier.date),
+        default=None,
+    )
 
-    def identity(patient: Patient) -> dict[str, object]:
-        name = "".join(filter(str.isalnum, patient.name.casefold()))
-        return {
-            "ID": patient.id,
-            "name": name,
-            "birth date": patient.birth_date,
-            "sex": patient.sex,
-        }
 
-    one, other = identity(first), identity(second)
-    return [key for key in one if one[key] and other[key] and one[key] != other[key]]
+def with_prior(
+    record: Record, earlier: Record, *, same_patient: bool = False, besides: Collection[str] = ()
+) -> Record:
+    """Add a prior, or bring one up to date. Corrections made to it here are kept.
 
-
-def with_prior(findings: Findings, earlier: Findings, *, same_patient: bool = False) -> Findings:
-    """Add a prior, or bring one up to date with its corrections.
+    Args:
+        besides: The keys of priors that are time points of their own, even if of the same pixels.
 
     Raises:
         DifferentPatientError: The two name different patients, and `same_patient` is not set.
-        ComparisonError: A date is missing, or the prior is the later scan.
+        ComparisonError: The dates are missing or out of order, or corrections conflict.
     """
-    if findings.source.acquisition.date is None or earlier.source.acquisition.date is None:
-        raise ComparisonError("A scan has no date, so the scans cannot be put in order.")
-    if date_of(earlier) > date_of(findings):
-        raise ComparisonError(
-            f"The scan of {date_of(earlier)} is the later one. Read that, with this as its prior."
-        )
-    added = Prior(_as_prior(earlier))
-    known = findings.prior(added.key)
-    differences = patient_differences(findings.source.patient, earlier.source.patient)
-    if differences and not (same_patient or known):
+    added = as_prior(earlier)
+    if held := held_prior(record, earlier, besides):
+        added = carried_over(held, added)
+        priors = (added if prior is held else prior for prior in record.priors)
+        return replace(record, priors=tuple(priors))
+    differences = patient_differences(record.source.patient, earlier.source.patient)
+    if differences and not same_patient:
         raise DifferentPatientError(
             f"The scans seem to be of different patients: {', '.join(differences)} differ."
         )
-    if known and known.findings.record_uid == earlier.record_uid:
-        return findings.replacing_prior(replace(known, findings=added.findings))
-    # Another analysis of that scan numbers its nodules anew, so only the registration still holds.
-    links = tuple(link for link in findings.links if link.prior_key != added.key)
-    return replace(findings, links=links).replacing_prior(
-        replace(added, alignment=known.alignment if known else None)
+    return record.with_prior_record(added)
+
+
+def as_prior(earlier: Record) -> PriorRecord:
+    """Without its own priors, but with the tracking UIDs that it took from them."""
+    timeline = Timeline(earlier.findings)
+    tracked = {one.tracking_uid: timeline.tracking_uid(one) for one in earlier.findings.nodules}
+    record = replace(
+        earlier,
+        priors=(),
+        decisions=earlier.decisions.as_prior(),
+        copied_decisions=earlier.copied_decisions.as_prior(),
+    )
+    return PriorRecord(
+        record, tracking_uids={own: uid for own, uid in tracked.items() if uid != own}
     )
 
 
-def without_prior(findings: Findings, key: str) -> Findings:
-    priors = tuple(prior for prior in findings.priors if prior.key != key)
+def carried_over(held: PriorRecord, newer: PriorRecord) -> PriorRecord:
+    """`newer`, with the reader's and the models' work on `held`, which is of the same scan."""
     return replace(
-        findings,
-        priors=priors,
-        links=tuple(link for link in findings.links if link.prior_key != key),
+        held, record=updated_copy(held.record, newer.record), tracking_uids=newer.tracking_uids
     )
 
 
-def with_link(findings: Findings, link: Link) -> Findings:
-    """A new link ends any other that either nodule had."""
+def without_prior(record: Record, key: str) -> Record:
+    """Its links stay, and hold again if that scan is compared again."""
+    return replace(record, priors=tuple(prior for prior in record.priors if prior.key != key))
 
-    def stays(other: Link) -> bool:
+
+def with_link(record: Record, link: Link) -> Record:
+    """A new link ends any other that either nodule had."""
+    findings, prior = record.findings, record.prior(link.prior_key)
+    assert prior is not None
+
+    def is_ended(other: Link) -> bool:
         shared = (other.current_id == link.current_id) + (other.prior_id == link.prior_id)
-        return other.prior_key != link.prior_key or shared < (
+        return other.prior_key == link.prior_key and shared >= (
             1 if other.linked and link.linked else 2
         )
 
-    return replace(findings, links=(*filter(stays, findings.links), link))
+    kept = (
+        one for one in record.decisions.links if not any(map(is_ended, links_for(one, findings)))
+    )
+    stated = StatedLink(
+        prior.record.pixel_hash,
+        findings.nodule(link.current_id).center_lps_mm,
+        prior.record.findings.nodule(link.prior_id).center_lps_mm,
+        link.linked,
+    )
+    return record.deciding(links=(*kept, stated))
 
 
-def wanted_looks(findings: Findings) -> Iterator[WantedLook]:
+def wanted_searches(findings: Findings) -> Iterator[WantedSearch]:
     """Unpaired current nodules are sought in every prior, and the latest prior's in this scan."""
     yield from _weak_candidates(findings)
     for prior in filter(is_reliable, findings.priors):
@@ -105,67 +135,58 @@ def wanted_looks(findings: Findings) -> Iterator[WantedLook]:
         for owner, follow_ups, from_prior in sides:
             for nodule in owner.nodules:
                 if follow_ups[nodule.id] is FollowUp.UNCHECKED:
-                    yield WantedLook(
-                        prior.key,
-                        nodule,
-                        from_prior,
-                        place_of(prior, nodule, from_prior=from_prior),
-                    )
+                    place = place_of(prior, nodule, from_prior=from_prior)
+                    yield WantedSearch(prior.key, nodule, from_prior, place)
 
 
-def _weak_candidates(findings: Findings) -> Iterator[WantedLook]:
+def _weak_candidates(findings: Findings) -> Iterator[WantedSearch]:
     """A vessel that the detector half believes in was there last time too. One that was not is a
     new nodule, which matters too much to stay hidden."""
     for prior in filter(is_reliable, findings.priors[:1]):
-        seen = {look.center_lps_mm for look in prior.looks}
-        for nodule in findings.weaker:
+        searched = {search.outline_digest for search in prior.searches if not search.from_prior}
+        for nodule in findings.unnumbered:
             is_likely = (
                 nodule.detection_score >= MIN_WEAK_SCORE
                 and nodule.whole.mean_diameter_mm >= MIN_WEAK_MM
             )
-            if is_likely and nodule.center_lps_mm not in seen:
+            if is_likely and nodule.whole.outline.digest not in searched:
                 place = place_of(prior, nodule, from_prior=False)
                 if is_covered(prior.findings, place):
-                    yield WantedLook(prior.key, nodule, False, place)
+                    yield WantedSearch(prior.key, nodule, False, place)
 
 
-def with_look(findings: Findings, wanted: WantedLook, found: Nodule | None) -> Findings:
-    """Record a look. What it found becomes a nodule of the scan that it was found in."""
-    prior = findings.prior(wanted.prior_key)
+def with_search_result(record: Record, wanted: WantedSearch, found: Nodule | None) -> Record:
+    """Note a search. What it found becomes a nodule of the scan that it was found in."""
+    prior = record.prior(wanted.prior_key)
     assert prior is not None
-    nodule_id, found_id = wanted.nodule.id, None
-    if wanted.is_for_weak_candidate:
-        is_still_hidden = any(
-            one.tracking_uid == wanted.nodule.tracking_uid for one in findings.weaker
-        )
-        if found is None and is_still_hidden:
-            findings, nodule_id = including(
-                findings, replace(wanted.nodule, origin=Origin.COMPARISON)
-            )
+    is_weak = wanted.is_for_weak_candidate
+    if is_weak and found is None:
+        record, _ = _pointing_out(record, wanted.nodule)
     elif found and wanted.from_prior:
-        findings, found_id = including(findings, found)
-    elif found:
-        earlier, found_id = including(prior.findings, found)
-        prior = replace(prior, findings=earlier)
-    look = Look(nodule_id, wanted.from_prior, wanted.nodule.center_lps_mm, found_id)
-    return findings.replacing_prior(replace(prior, looks=(*prior.looks, look)))
-
-
-def including(findings: Findings, found: Nodule) -> tuple[Findings, int]:
-    """The findings with a lesion that a look came upon, and its id among them."""
-    if known := next(
-        (one for one in (*findings.shown, *findings.all_nodules) if one.overlaps(found)), None
-    ):
-        revealed = [] if known.id in findings.ranks else [replace(known, origin=Origin.COMPARISON)]
-        return findings.with_nodules(revealed), known.id
-    weaker = tuple(one for one in findings.weaker if not one.overlaps(found))
-    return replace(findings, weaker=weaker).with_nodules([found]), findings.next_id
-
-
-def _as_prior(findings: Findings) -> Findings:
-    """Without its own priors, but with the tracking UIDs that it took from them."""
-    timeline = Timeline(findings)
-    tracked = [replace(one, tracking_uid=timeline.tracking_uid(one)) for one in findings.nodules]
-    return replace(
-        findings.with_nodules(tracked), priors=(), links=(), weaker=(), pending_points=()
+        record, found = _pointing_out(record, found)
+    elif found and not is_weak:
+        earlier, found = _pointing_out(prior.record, found)
+        prior = replace(prior, record=earlier)
+    search = CounterpartSearch(
+        wanted.nodule.whole.outline.digest,
+        wanted.from_prior,
+        found.center_lps_mm if found else None,
+        is_tentative=is_weak and found is not None,
     )
+    return record.with_prior_record(replace(prior, searches=(*prior.searches, search)))
+
+
+def _pointing_out(record: Record, found: Nodule) -> tuple[Record, Nodule]:
+    """The record with a lesion that a comparison has come upon, and the nodule that it is there."""
+    findings = record.findings
+    known = next(
+        (one for one in (*findings.shown, *findings.all_nodules) if one.overlaps(found)), None
+    )
+    if known and known.id in findings.ranks:
+        return record, known
+    if known is None:
+        uid = uid_from(record.pixel_hash, found.whole.outline.digest)
+        is_candidate = any(one.tracking_uid == found.tracking_uid for one in findings.unnumbered)
+        known = found if is_candidate else replace(found, tracking_uid=uid)
+    pointed = Detection.of(replace(known, origin=Origin.COMPARISON))
+    return record.with_output(pointed=(*record.output.pointed, pointed)), known

@@ -1,26 +1,42 @@
-"""A reader's corrections, as pure functions from nodules to nodules."""
+"""A reader's corrections, as pure functions on nodules and records."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from LungCADLib.common.errors import LungCADError
-from LungCADLib.findings.clinical import NoduleType
-from LungCADLib.findings.findings import Findings, PendingPoint
-from LungCADLib.findings.nodule import UNNUMBERED, Nodule, Origin, Review
+from LungCADLib.findings.clinical import NoduleType, ReaderInput
+from LungCADLib.findings.findings import PendingPoint
+from LungCADLib.findings.model_output import Detection, uid_from
+from LungCADLib.findings.nodule import UNNUMBERED, Nodule, Origin, Review, new_uid
+from LungCADLib.findings.record import Record
 from LungCADLib.imaging.axes import Axis
-from LungCADLib.imaging.geometry import Array, Volume
+from LungCADLib.imaging.geometry import Array, Point, Volume
 from LungCADLib.imaging.measurement import Measurement, measure
 from LungCADLib.imaging.outline import ALL_NEIGHBOURS, Outline, dice
 
 SAME_LESION_DICE = 0.7
+CAUSES_FOR_CONCERN = (
+    "spiculated",
+    "suspicious_features",
+    "growing",
+    "cavitating",
+    "prior_category",
+    "airway",
+    "cyst",
+)
 
 
 def with_outline(nodule: Nodule, whole: Measurement, hu: Volume) -> Nodule:
-    """The nodule with a new outline and no score. A core that the reader drew stays, within it."""
+    """The nodule with a new outline. A core that the reader drew stays, within it.
+
+    What the reader has said of a lesion does not pass to an outline that is mostly other tissue,
+    but for their note, and any cause for concern if the lesion is still part of it.
+    """
     core = None
     if nodule.core and nodule.core_edited:
         drawn = nodule.core.outline
@@ -29,23 +45,34 @@ def with_outline(nodule: Nodule, whole: Measurement, hu: Volume) -> Nodule:
         )
         if kept is not None:
             core = nodule.core if kept == drawn else measure(kept, hu)
-    return replace(
-        _edited(nodule),
-        whole=whole,
-        core=core,
-        core_edited=core is not None,
-        assessment=None,
-        outline_uncertain=False,
+    edited = replace(
+        nodule, whole=whole, core=core, core_edited=core is not None, outline_uncertain=False
     )
+    if Detection.of(edited).lies_in(nodule.whole.outline):
+        return edited
+    parts = [nodule.reader, ReaderInput()] if edited.overlaps(nodule) else [ReaderInput()]
+    return _told(edited, parts, nodule.reader.note)
 
 
-def point_at(
-    findings: Findings, pending: PendingPoint, outlined: Nodule, hu: Volume
-) -> tuple[Findings, int]:
-    """Take the outline made at a reader's point; also gives the id of the nodule now there.
+def with_point(record: Record, point_lps_mm: Point, moves: int | None = None) -> Record:
+    """Ask for the nodule at a point to be added, or for a nodule to be moved there."""
+    if not record.findings.grid.contains(point_lps_mm):
+        raise LungCADError("That point lies outside the scan.")
+    pending = PendingPoint(point_lps_mm, moves)
+    others = (one for one in record.decisions.pending_points if one != pending)
+    kept = (one for one in others if moves is None or one.moves != moves)
+    return _with_pending(record, (*kept, pending))
+
+
+def with_point_outlined(
+    record: Record, pending: PendingPoint, outlined: Nodule, hu: Volume
+) -> Record:
+    """Take the outline made at a reader's point.
 
     A point on a known nodule brings that one back, if need be, instead of counting it twice.
     """
+    rest = tuple(one for one in record.decisions.pending_points if one != pending)
+    findings, record = record.findings, _with_pending(record, rest)
     moved = findings.by_id.get(pending.moves or UNNUMBERED)
     others = [nodule for nodule in findings.all_nodules if nodule is not moved]
     for known in sorted(others, key=lambda nodule: nodule not in findings.nodules):
@@ -57,20 +84,22 @@ def point_at(
             changed = [replace(moved, review=Review.REJECTED)] if moved else []
             if known not in findings.nodules:
                 changed.append(replace(known, review=Review.ACCEPTED))
-            return findings.with_nodules(changed), known.id
+            return record.with_nodules(changed)
     for neighbour in findings.nodules:
         is_in_the_way = neighbour is not moved and neighbour.overlaps(outlined)
-        if is_in_the_way and (rest := outlined.whole.outline.without(neighbour.whole.outline)):
-            outlined = replace(outlined, whole=measure(rest, hu))
+        if is_in_the_way and (own := outlined.whole.outline.without(neighbour.whole.outline)):
+            outlined = replace(outlined, whole=measure(own, hu))
     if moved:
         nodule = replace(
             with_outline(moved, outlined.whole, hu), outline_uncertain=outlined.outline_uncertain
         )
     else:
         review = Review.UNREVIEWED if outlined.outline_uncertain else Review.ACCEPTED
-        nodule = replace(outlined, id=findings.next_id, review=review)
-    weaker = tuple(other for other in findings.weaker if not other.overlaps(nodule))
-    return replace(findings, weaker=weaker).with_nodules([nodule]), nodule.id
+        # By the point, so that it keeps its number if undo has it outlined again.
+        uid = uid_from(record.pixel_hash, pending.lps_mm)
+        uid = new_uid() if uid in record.decisions.nodules else uid
+        nodule = replace(outlined, tracking_uid=uid, review=review)
+    return record.with_nodules([nodule])
 
 
 def repaint(nodule: Nodule, mask: Volume, hu: Volume) -> Nodule:
@@ -87,7 +116,7 @@ def repaint_core(nodule: Nodule, mask: Volume, hu: Volume) -> Nodule:
     core = nodule.core.outline.repainted(mask)
     if core is None:
         non_solid = replace(nodule.reader, type=NoduleType.NON_SOLID)
-        return replace(_edited(nodule), core=None, core_edited=False, reader=non_solid)
+        return replace(nodule, core=None, core_edited=False, reader=non_solid)
     whole = nodule.whole.outline
     if core.shared_voxels(whole) < np.count_nonzero(core.mask.values):
         nodule = with_outline(nodule, measure(whole.union(core), hu), hu)
@@ -102,9 +131,7 @@ def move_axes(nodule: Nodule, first: Axis, second: Axis, *, of_core: bool = Fals
         return _with_drawn_core(
             nodule, replace(nodule.core, long_axis=long_axis, short_axis=short_axis)
         )
-    return replace(
-        _edited(nodule), whole=replace(nodule.whole, long_axis=long_axis, short_axis=short_axis)
-    )
+    return replace(nodule, whole=replace(nodule.whole, long_axis=long_axis, short_axis=short_axis))
 
 
 def merge(nodules: Sequence[Nodule], hu: Volume) -> list[Nodule]:
@@ -115,9 +142,8 @@ def merge(nodules: Sequence[Nodule], hu: Volume) -> list[Nodule]:
     union = reduce(Outline.union, (nodule.whole.outline for nodule in nodules))
     notes = "\n".join(nodule.reader.note for nodule in (first, *others) if nodule.reader.note)
     merged = replace(
-        with_outline(first, measure(union, hu), hu),
+        _told(with_outline(first, measure(union, hu), hu), [one.reader for one in nodules], notes),
         detection_score=max(nodule.detection_score for nodule in nodules),
-        reader=replace(first.reader, note=notes),
         review=Review.UNREVIEWED if first.review is Review.REJECTED else first.review,
     )
     return [merged, *(replace(other, review=Review.REJECTED) for other in others)]
@@ -139,51 +165,28 @@ def split(nodule: Nodule, hu: Volume) -> list[Nodule]:
     ]
 
 
-def confirm_suggestions(findings: Findings, nodule: Nodule) -> Nodule:
-    """Make what the models suggest of a finding the reader's own word."""
-    return replace(nodule, reader=nodule.reader.confirming(findings.suggestions(nodule)))
+def _with_pending(record: Record, points: tuple[PendingPoint, ...]) -> Record:
+    """The signature stays for now, since a point on a known nodule will change nothing."""
+    return record.with_decisions(replace(record.decisions, pending_points=points))
 
 
-def keeping_readers_work(earlier: Findings, fresh: Findings) -> Findings:
-    """A new analysis of the same scan, with every touched nodule and every number carried over."""
-    earlier = earlier.for_scorer(fresh.models["malignancy"], fresh.score_basis)
-    touched = [nodule for nodule in earlier.all_nodules if nodule.is_pinned]
-    unclaimed = [nodule for nodule in earlier.all_nodules if not nodule.is_pinned]
-    found_again, new = [], []
-    for nodule in (*fresh.all_nodules, *fresh.weaker):
-        if any(nodule.overlaps(other) for other in touched):
-            continue
-        if before := next((other for other in unclaimed if nodule.overlaps(other)), None):
-            unclaimed.remove(before)
-            found_again.append(replace(nodule, id=before.id, tracking_uid=before.tracking_uid))
-        else:
-            new.append(replace(nodule, id=UNNUMBERED))
-    acquisition = fresh.source.acquisition
-    date = acquisition.date or earlier.source.acquisition.date
-    merged = replace(
-        earlier,
-        source=replace(fresh.source, acquisition=replace(acquisition, date=date)),
-        status=fresh.status,
-        failure="",
-        lungs=fresh.lungs,
-        models=fresh.models,
-        scan_evidence=fresh.scan_evidence,
-        fallbacks=fresh.fallbacks,
-        pixel_hash=fresh.pixel_hash,
-        all_nodules=(),
-        weaker=tuple(new),
-    )
-    return merged.with_nodules(touched + found_again).with_min_score(fresh.min_score)
-
-
-def _edited(nodule: Nodule) -> Nodule:
-    return nodule if nodule.origin is Origin.READER_ADDED else replace(nodule, origin=Origin.EDITED)
+def _told(nodule: Nodule, parts: Sequence[ReaderInput], note: str) -> Nodule:
+    """With what the reader has said of its parts: a cause for concern in any, the rest if of all."""
+    said: dict[str, Any] = {}
+    for name in (field.name for field in fields(ReaderInput)):
+        values = {getattr(part, name) for part in parts}
+        if name in CAUSES_FOR_CONCERN and any(values):
+            said[name] = max(filter(None, values))
+        elif len(values) == 1:
+            said[name] = values.pop()
+    said |= {"type": NoduleType.PART_SOLID} if nodule.core_edited else {}
+    return replace(nodule, reader=replace(ReaderInput(**said), note=note))
 
 
 def _with_drawn_core(nodule: Nodule, core: Measurement) -> Nodule:
     # Drawing a core says that it is part-solid, whatever the model makes of the next outline.
     part_solid = replace(nodule.reader, type=NoduleType.PART_SOLID)
-    return replace(_edited(nodule), core=core, core_edited=True, reader=part_solid)
+    return replace(nodule, core=core, core_edited=True, reader=part_solid)
 
 
 def _side_of_gap(outline: Outline) -> Array | None:

@@ -1,7 +1,9 @@
-"""The data model that everything shares. It is immutable: an edit makes new findings."""
+"""What is shown of one scan: its record, as the table, the scene and the reports read it."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+import datetime
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
@@ -9,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
+from LungCADLib.common.rounding import counted
 from LungCADLib.findings import ranking
 from LungCADLib.findings.clinical import Context, Sign
-from LungCADLib.findings.nodule import UNNUMBERED, Nodule, Review, new_uid
+from LungCADLib.findings.nodule import Nodule, Review, new_uid
 from LungCADLib.imaging.alignment import Alignment
 from LungCADLib.imaging.anatomy import Lungs
 from LungCADLib.imaging.geometry import Array, Grid, Point
@@ -53,13 +56,27 @@ class PendingPoint:
 
 
 @dataclass(frozen=True)
-class Look:
-    """The outcome of looking for a nodule, then at `center_lps_mm`, in the other scan."""
+class Signature:
+    """A reader has finalised the exam. It holds while `fingerprint` is that of the findings."""
 
-    nodule_id: int
+    reader: str
+    time: datetime.datetime
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class CounterpartSearch:
+    """The outcome of seeking the lesion with a given outline at its place in the other scan.
+
+    Attributes:
+        found_lps_mm: Its centre there; None if there is nothing.
+        is_tentative: Something may be there, which is enough to leave a weak candidate hidden.
+    """
+
+    outline_digest: str
     from_prior: bool
-    center_lps_mm: Point
-    found_id: int | None
+    found_lps_mm: Point | None
+    is_tentative: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,7 +85,7 @@ class Prior:
 
     findings: "Findings"
     alignment: Alignment | None = None
-    looks: tuple[Look, ...] = ()
+    searches: tuple[CounterpartSearch, ...] = ()
 
     @property
     def key(self) -> str:
@@ -87,18 +104,16 @@ class Link:
 
 @dataclass(frozen=True)
 class Findings:
-    """All that is known of one scan.
+    """One scan's findings. They are derived from a `Record`, which says what the other fields are.
 
     Attributes:
         all_nodules: Every numbered nodule, rejected and hidden ones included.
-        weaker: Candidates that have never been shown, and so have no number yet.
+        unnumbered: Candidates that have always been below the threshold.
         min_score: The detection score from which an untouched nodule is shown.
-        models: The version of each model that took part.
-        score_basis: What the malignancy model was trained on and calibrated to, in its card's words.
-        fallbacks: What had to be done for want of a usable GPU.
-        failure: Why the last analysis failed, if it did.
+        recorded_date: The scan's own date; `source` has the one that the reader stated, if any.
+        signature: The last one. `guidelines.signing` says whether it still holds.
         priors: The latest first.
-        record_uid: Stays through every edit. Findings that share it share their nodules' numbers.
+        key: Names the time point, through every edit and change of date.
     """
 
     source: Source
@@ -107,47 +122,52 @@ class Findings:
     failure: str = ""
     lungs: Lungs | None = None
     all_nodules: tuple[Nodule, ...] = ()
-    weaker: tuple[Nodule, ...] = ()
+    unnumbered: tuple[Nodule, ...] = ()
     pending_points: tuple[PendingPoint, ...] = ()
     min_score: float = 0.0
-    next_id: int = 1
+    default_min_score: float = 0.0
     models: dict[str, str] = field(default_factory=dict)
     score_basis: str = ""
     scan_evidence: ScanEvidence | None = None
     fallbacks: tuple[str, ...] = ()
     context: Context = Context()
+    recorded_date: datetime.date | None = None
+    signature: Signature | None = None
     priors: tuple[Prior, ...] = ()
     links: tuple[Link, ...] = ()
-    record_uid: str = field(default_factory=new_uid)
-
-    @property
-    def key(self) -> str:
-        """Names the time point. Keys sort by date."""
-        return f"{self.source.acquisition.date} {self.pixel_hash}"
+    key: str = field(default_factory=new_uid)
 
     @cached_property
     def shown(self) -> list[Nodule]:
         """What the reader sees, by rank, with the rejected last."""
-        return self._ranked(
+        visible = (
             nodule
             for nodule in self.all_nodules
             if nodule.is_pinned or nodule.detection_score >= self.min_score
         )
+        return ranking.ranked(visible, amid_infection=self.suggests_infection)
+
+    @cached_property
+    def hidden(self) -> list[Nodule]:
+        """The candidates below the threshold."""
+        return [one for one in (*self.all_nodules, *self.unnumbered) if one.id not in self.ranks]
+
+    @property
+    def hidden_by_threshold(self) -> int:
+        """How many more the default threshold would show."""
+        return sum(one.detection_score >= self.default_min_score for one in self.hidden)
 
     def signs(self, nodule: Nodule) -> tuple[Sign, ...]:
         """What a finding looks like among the others, less what the reader has denied."""
-        return ranking.signs_of(nodule, amid_infection=self._suggests_infection)
+        return ranking.signs_of(nodule, amid_infection=self.suggests_infection)
 
     def suggestions(self, nodule: Nodule) -> tuple[Sign, ...]:
         """The signs on which the reader has yet to speak."""
         return tuple(sign for sign in self.signs(nodule) if not nodule.reader.has_settled(sign))
 
     @cached_property
-    def _suggests_infection(self) -> bool:
-        return ranking.suggests_infection((*self.all_nodules, *self.weaker))
-
-    def _ranked(self, nodules: Iterable[Nodule]) -> list[Nodule]:
-        return ranking.ranked(nodules, amid_infection=self._suggests_infection)
+    def suggests_infection(self) -> bool:
+        return ranking.suggests_infection((*self.all_nodules, *self.unnumbered))
 
     @cached_property
     def nodules(self) -> list[Nodule]:
@@ -158,6 +178,10 @@ class Findings:
     def warnings(self) -> list[str]:
         warnings = [*self.source.warnings, *self.fallbacks]
         warnings += self._gaps
+        if self.recorded_date not in (None, date := self.source.acquisition.date):
+            warnings.append(
+                f"The date was stated as {date}; the scan records {self.recorded_date}."
+            )
         if self.has_contrast and not self.source.acquisition.contrast:
             warnings.append("The aorta shows contrast, which raises density and can mimic calcium.")
         if self.lungs and self.lungs.is_mirrored:
@@ -184,25 +208,25 @@ class Findings:
 
     @property
     def covers_the_lungs(self) -> bool:
-        """Whether whole lungs were searched: only then can an exam be called negative."""
+        """Whether whole lungs were searched at full sensitivity: only then is an exam negative."""
         return self.status is Status.COMPLETE and self.lungs is not None and not self._gaps
 
     @property
     def _gaps(self) -> list[str]:
         removed = bool(self.context.pneumonectomy)
-        return self.lungs.gaps(after_pneumonectomy=removed) if self.lungs else []
+        gaps = self.lungs.gaps(after_pneumonectomy=removed) if self.lungs else []
+        if self.status is Status.COMPLETE and self.min_score > self.default_min_score:
+            gaps.append(
+                f"The detection threshold was raised from {self.default_min_score:g} to "
+                f"{self.min_score:g}, which hides {counted(self.hidden_by_threshold, 'finding')}: "
+                "nodules cannot be excluded."
+            )
+        return gaps
 
     @property
     def has_contrast(self) -> bool:
         """By the header, or as seen in the aorta."""
         return self.source.acquisition.contrast or bool(self.lungs and self.lungs.shows_contrast)
-
-    @property
-    def holds_readers_work(self) -> bool:
-        """Whether anything would be lost that running a command again cannot bring back."""
-        return bool(self.pending_points or self.links) or any(
-            nodule.is_touched for nodule in self.all_nodules
-        )
 
     @cached_property
     def grid(self) -> Grid:
@@ -220,6 +244,17 @@ class Findings:
 
     def nodule(self, nodule_id: int) -> Nodule:
         return self.by_id[nodule_id]
+
+    def nodule_at(self, point_lps_mm: Point) -> Nodule | None:
+        """The numbered nodule that has its centre nearest to a point within it or just beside it."""
+
+        def distance_mm(nodule: Nodule) -> float:
+            return math.dist(nodule.center_lps_mm, point_lps_mm)
+
+        near = (
+            one for one in self.all_nodules if distance_mm(one) <= one.whole.long_axis_mm / 2 + 1
+        )
+        return min(near, key=distance_mm, default=None)
 
     @cached_property
     def by_id(self) -> dict[int, Nodule]:
@@ -250,61 +285,5 @@ class Findings:
             min(score * self.scan_score / highest, 1.0) if self.scan_evidence and highest else score
         )
 
-    def with_nodules(self, nodules: Iterable[Nodule]) -> "Findings":
-        """Replace nodules by id, and add those without one under the next numbers."""
-        by_id, next_id = dict(self.by_id), self.next_id
-        for nodule in nodules:
-            numbered = nodule if nodule.id != UNNUMBERED else replace(nodule, id=next_id)
-            by_id[numbered.id] = numbered
-            next_id = max(next_id, numbered.id + 1)
-        return replace(
-            self, all_nodules=tuple(by_id[key] for key in sorted(by_id)), next_id=next_id
-        )
-
-    def work_is_in(self, other: "Findings") -> bool:
-        """Whether `other` holds all of the reader's work that these findings hold."""
-
-        def work(findings: Findings) -> list[object]:
-            touched = (one for one in findings.all_nodules if one.is_touched)
-            return [
-                *findings.links,
-                *findings.pending_points,
-                *(replace(one, assessment=None) for one in touched),
-            ]
-
-        theirs = work(other)
-        return all(part in theirs for part in work(self))
-
-    def for_scorer(self, version: str, basis: str) -> "Findings":
-        """Without the scores of any other version, which cannot be compared with this one's."""
-        if self.models.get("malignancy") == version:
-            return replace(self, score_basis=basis)
-        unscored, weaker = (
-            tuple(replace(one, assessment=None) for one in nodules)
-            for nodules in (self.all_nodules, self.weaker)
-        )
-        return replace(
-            self,
-            all_nodules=unscored,
-            weaker=weaker,
-            models=self.models | {"malignancy": version},
-            score_basis=basis,
-            scan_evidence=None,
-        )
-
     def prior(self, key: str) -> Prior | None:
         return next((prior for prior in self.priors if prior.key == key), None)
-
-    def replacing_prior(self, prior: Prior) -> "Findings":
-        """Add a prior, or replace the one with its key."""
-        priors = {one.key: one for one in (*reversed(self.priors), prior)}.values()
-        by_date = sorted(priors, key=lambda one: str(one.findings.source.acquisition.date))
-        return replace(self, priors=tuple(reversed(by_date)))
-
-    def with_min_score(self, min_score: float) -> "Findings":
-        """Show candidates from this detection score, numbering those seen for the first time."""
-        revealed = replace(self, min_score=min_score)._ranked(
-            nodule for nodule in self.weaker if nodule.detection_score >= min_score
-        )
-        weaker = tuple(nodule for nodule in self.weaker if nodule.detection_score < min_score)
-        return replace(self, weaker=weaker, min_score=min_score).with_nodules(revealed)

@@ -1,13 +1,13 @@
 """One finding, as it is shown: the models' view of it under the reader's decisions."""
 
 import uuid
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from LungCADLib.findings.clinical import NoduleType, ReaderInput, Sign
 from LungCADLib.imaging.anatomy import Lobe
 from LungCADLib.imaging.geometry import Point, Volume
-from LungCADLib.imaging.measurement import Measurement, solid_core
+from LungCADLib.imaging.measurement import Measurement
 
 MIN_NODULE_MM = 3.0
 MASS_ABOVE_MM = 30.0
@@ -69,7 +69,8 @@ class Nodule:
 
     Attributes:
         id: The number that the reader sees. Once given it never changes and is never reused.
-        assessment: None from a change of the outline until the models have seen the new one.
+        tracking_uid: Names it in the record, and in exports.
+        assessment: None until the models have seen this outline.
         core: The solid core. Read it through `solid_core`, which heeds the type.
         outline_uncertain: The models saw no lesion, and drew only the likeliest spot.
         segmented_lobe: The lobe according to a lobe segmentation, where there was one.
@@ -135,6 +136,3 @@ class Nodule:
 
     def overlaps(self, other: "Nodule") -> bool:
         return self.whole.outline.shared_voxels(other.whole.outline) > 0
-
-    def with_core_if_needed(self, hu: Volume) -> "Nodule":
-        return replace(self, core=solid_core(self.whole.outline, hu)) if self.lacks_core else self

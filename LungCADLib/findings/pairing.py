@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from LungCADLib.findings.findings import Findings, Look, Prior
+from LungCADLib.findings.findings import CounterpartSearch, Findings, Prior
 from LungCADLib.findings.nodule import Nodule, Review
 from LungCADLib.imaging.geometry import Point, as_point
 
@@ -39,7 +39,7 @@ class Pairing:
 
 
 def pair(findings: Findings, prior: Prior) -> Pairing:
-    """The reader's links come first, then nearness, then what a look at the other scan found."""
+    """The reader's links come first, then nearness, then what a search of the other scan found."""
     links = [link for link in findings.links if link.prior_key == prior.key]
     barred = {(link.current_id, link.prior_id) for link in links if not link.linked}
     pairs: dict[int, int] = {}
@@ -68,11 +68,9 @@ def pair(findings: Findings, prior: Prior) -> Pairing:
         ):
             join(*ids)
     for nodule in findings.nodules:
-        if look := look_at(prior, nodule, from_prior=False):
-            join(nodule.id, look.found_id)
+        join(nodule.id, _found_id(prior, nodule, prior.findings, from_prior=False))
     for nodule in prior.findings.nodules:
-        if look := look_at(prior, nodule, from_prior=True):
-            join(look.found_id, nodule.id)
+        join(_found_id(prior, nodule, findings, from_prior=True), nodule.id)
 
     def follow_up(nodule: Nodule, *, from_prior: bool) -> FollowUp:
         if nodule.id in (pairs.values() if from_prior else pairs):
@@ -87,8 +85,8 @@ def pair(findings: Findings, prior: Prior) -> Pairing:
             place_of(prior, nodule, from_prior=from_prior),
         ):
             return FollowUp.OUTSIDE
-        if look := look_at(prior, nodule, from_prior=from_prior):
-            return absent if look.found_id is None else FollowUp.UNPAIRED
+        if search := search_for(prior, nodule, from_prior=from_prior):
+            return absent if search.found_lps_mm is None else FollowUp.UNPAIRED
         return FollowUp.UNCHECKED
 
     return Pairing(
@@ -110,13 +108,23 @@ def place_of(prior: Prior, nodule: Nodule, *, from_prior: bool) -> Point:
     return as_point(carry(nodule.center_lps_mm))
 
 
-def look_at(prior: Prior, nodule: Nodule, *, from_prior: bool) -> Look | None:
-    """The look for this nodule, unless it has since been moved away from where that was taken."""
-    for look in reversed(prior.looks):
-        if (look.nodule_id, look.from_prior) == (nodule.id, from_prior):
-            distance_mm = np.linalg.norm(np.subtract(look.center_lps_mm, nodule.center_lps_mm))
-            return look if distance_mm <= MAPPING_ERROR_MM else None
-    return None
+def search_for(prior: Prior, nodule: Nodule, *, from_prior: bool) -> CounterpartSearch | None:
+    """The search for this very outline in the other scan, if there has been one."""
+    wanted = (nodule.whole.outline.digest, from_prior, False)
+    return next(
+        (
+            search
+            for search in prior.searches
+            if (search.outline_digest, search.from_prior, search.is_tentative) == wanted
+        ),
+        None,
+    )
+
+
+def _found_id(prior: Prior, nodule: Nodule, other: Findings, *, from_prior: bool) -> int | None:
+    search = search_for(prior, nodule, from_prior=from_prior)
+    found = other.nodule_at(search.found_lps_mm) if search and search.found_lps_mm else None
+    return found.id if found else None
 
 
 def is_covered(findings: Findings, point_lps_mm: Point) -> bool:

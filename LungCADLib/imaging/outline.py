@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -75,9 +77,10 @@ class Outline(Volume):
         return np.array([low - half_voxel, high + half_voxel])
 
     @cached_property
-    def digest(self) -> int:
-        """Tells one outline from another, within a process."""
-        return hash((self.values.tobytes(), self.grid.shape, self.grid.origin_lps_mm.tobytes()))
+    def digest(self) -> str:
+        """Tells one outline from another. Stored results are keyed by it, so it must not change."""
+        place = (self.grid.shape, np.rint(100 * self.grid.origin_lps_mm).astype(int).tolist())
+        return hashlib.sha256(json.dumps(place).encode() + self.values.tobytes()).hexdigest()[:16]
 
     def field(self) -> Volume:
         """Positive inside and zero on the surface."""

@@ -21,7 +21,7 @@ MIN_RETAINED_CONTRAST = 0.7
 MIN_RETAINED_IF_DOUBTFUL = 0.55
 
 
-def look_for(
+def find_counterpart(
     outline: Outline,
     own_hu: Volume,
     other_hu: Volume,

@@ -1,4 +1,4 @@
-"""The whole analysis, from a scan in memory to findings."""
+"""The whole analysis, from a scan in memory to the models' output."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,10 +6,12 @@ from dataclasses import replace
 from LungCADLib.common.errors import ScanError
 from LungCADLib.common.progress import OnProgress, stage, unreported
 from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.findings.model_output import Detection, ModelOutput, uid_from
 from LungCADLib.findings.nodule import Nodule, Origin
+from LungCADLib.findings.record import Record
 from LungCADLib.imaging.anatomy import Lungs
 from LungCADLib.imaging.geometry import Point
-from LungCADLib.inference.detection.lungs import lungs_if_any
+from LungCADLib.imaging.measurement import solid_core
 from LungCADLib.inference.malignancy.assessment import assess
 from LungCADLib.inference.malignancy.whole_scan import scan_evidence
 from LungCADLib.inference.models import Models
@@ -19,38 +21,45 @@ from LungCADLib.scans.scan import Scan
 
 
 @noting_fallbacks()
-def analyze_scan(
+def search_scan(
     scan: Scan,
     lungs: Lungs | None,
     models: Models,
     *,
-    min_score: float | None = None,
     thorough: bool = False,
     on_progress: OnProgress = unreported,
-) -> Findings:
+) -> ModelOutput:
     """Find, outline, measure and score the nodules in `lungs`, or anywhere if there are none."""
     nodules = find_nodules(scan.hu, lungs, models, thorough=thorough, on_progress=on_progress)
     on_scored = stage(on_progress, "Scoring", 0.93, 1.0)
     for index, nodule in enumerate(nodules):
-        nodules[index] = _scored(nodule, scan, lungs, models)
+        uid = uid_from(scan.pixel_hash, nodule.whole.outline.digest)
+        nodules[index] = _scored(replace(nodule, tracking_uid=uid), scan, lungs, models)
         on_scored((index + 1) / len(nodules))
 
     for nodule in nodules:
         if lungs and nodule.is_mass and nodule.detection_score >= models.min_score:
             lungs = lungs.including(nodule.whole.outline.mask)
     evidence = scan_evidence(scan.hu, lungs, models.full_ct) if lungs and models.full_ct else None
-    findings = replace(
-        blank_findings(scan, lungs, models),
+    return replace(
+        blank_output(lungs, models).with_results_of(nodules),
         status=Status.COMPLETE,
-        weaker=tuple(nodules),
+        detections=tuple(map(Detection.of, nodules)),
         scan_evidence=evidence,
     )
-    return findings.with_min_score(models.min_score if min_score is None else min_score)
+
+
+def analyze_scan(
+    scan: Scan, lungs: Lungs | None, models: Models, *, min_score: float | None = None
+) -> Findings:
+    """What a search shows before a reader has touched it, for measuring the models."""
+    output = search_scan(scan, lungs, models)
+    return Record(scan.source, scan.pixel_hash).with_search(output, min_score).findings
 
 
 def measure_points(
     scan: Scan, lungs: Lungs | None, models: Models, points_lps_mm: Sequence[Point]
-) -> Findings:
+) -> Record:
     """Outline, measure and score the nodule at each point, numbered in the points' order."""
     for number, point in enumerate(points_lps_mm, 1):
         if not scan.hu.grid.contains(point):
@@ -59,32 +68,34 @@ def measure_points(
                 "RAS ones, negate x and y."
             )
     nodules = [
-        replace(nodule_at(scan, point, models), origin=Origin.LISTED) for point in points_lps_mm
+        replace(
+            _scored(nodule_at(scan, point, models), scan, lungs, models),
+            tracking_uid=uid_from(scan.pixel_hash, number, point),
+            origin=Origin.LISTED,
+        )
+        for number, point in enumerate(points_lps_mm, 1)
     ]
-    return with_missing_scores(
-        blank_findings(scan, lungs, models).with_nodules(nodules), scan, models
+    output = blank_output(lungs, models).with_results_of(nodules)
+    return Record(
+        scan.source,
+        scan.pixel_hash,
+        replace(output, pointed=tuple(map(Detection.of, nodules))),
+        numbers={one.tracking_uid: number for number, one in enumerate(nodules, 1)},
+        next_number=len(nodules) + 1,
     )
 
 
-def with_missing_scores(findings: Findings, scan: Scan, models: Models) -> Findings:
-    unscored = [nodule for nodule in findings.all_nodules if nodule.assessment is None]
-    lungs = findings.lungs
-    if unscored and lungs and not lungs.parts:  # release 0.1.0 stored no lobes
-        lungs = lungs_if_any(scan.hu, models.chest)
-    return findings.with_nodules(_scored(nodule, scan, lungs, models) for nodule in unscored)
-
-
-def _scored(nodule: Nodule, scan: Scan, lungs: Lungs | None, models: Models) -> Nodule:
-    assessment = assess(nodule.whole.outline, scan.hu, lungs, models)
-    return replace(nodule, assessment=assessment).with_core_if_needed(scan.hu)
-
-
-def blank_findings(scan: Scan, lungs: Lungs | None, models: Models) -> Findings:
-    return Findings(
-        scan.source,
-        scan.pixel_hash,
+def blank_output(lungs: Lungs | None, models: Models) -> ModelOutput:
+    return ModelOutput(
         lungs=lungs,
-        models=models.versions,
+        default_min_score=models.min_score,
+        versions=models.versions,
         score_basis=models.ensemble.basis,
         fallbacks=fallbacks(),
     )
+
+
+def _scored(nodule: Nodule, scan: Scan, lungs: Lungs | None, models: Models) -> Nodule:
+    outline = nodule.whole.outline
+    nodule = replace(nodule, assessment=assess(outline, scan.hu, lungs, models))
+    return replace(nodule, core=solid_core(outline, scan.hu)) if nodule.lacks_core else nodule

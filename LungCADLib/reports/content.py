@@ -7,11 +7,12 @@ from functools import cached_property
 from LungCADLib import __version__
 from LungCADLib.common.errors import ResultsError
 from LungCADLib.common.rounding import counted
-from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.findings import Findings, Signature
 from LungCADLib.findings.labels import PENDING, nodule_name
 from LungCADLib.findings.nodule import Nodule, Review
 from LungCADLib.findings.timeline import Timeline, date_of
 from LungCADLib.guidelines.advice import Advice, advise
+from LungCADLib.guidelines.signing import valid_signature
 from LungCADLib.reports import growth_wording, wording
 
 Facts = list[tuple[str, str]]
@@ -36,14 +37,20 @@ class Report:
     def unreviewed(self) -> int:
         return sum(nodule.review is Review.UNREVIEWED for nodule in self.findings.nodules)
 
+    @cached_property
+    def signature(self) -> Signature | None:
+        return valid_signature(self.timeline, self.advice)
+
     @property
     def status(self) -> str:
-        return "PRELIMINARY" if self.unreviewed else "FINAL"
+        return "FINAL" if self.signature else "PRELIMINARY"
 
     @property
     def status_line(self) -> str:
+        if signed := self.signature:
+            return f"FINAL: finalised by {signed.reader} on {signed.time:%Y-%m-%d at %H:%M}."
         if not self.unreviewed:
-            return "FINAL: rests on accepted nodules alone." if self.findings.nodules else "FINAL"
+            return "PRELIMINARY: not yet finalised by a radiologist."
         return (
             f"PRELIMINARY: {counted(self.unreviewed, 'finding')} not yet reviewed by a radiologist."
         )

@@ -71,8 +71,14 @@ def import_findings(
         ) from error
     models = dict(version.split("=", 1) for version in versions)
     return Findings(
-        scan.source, scan.pixel_hash, status, lungs=lungs, models=models, score_basis="".join(basis)
-    ).with_nodules(nodules)
+        scan.source,
+        scan.pixel_hash,
+        status,
+        lungs=lungs,
+        all_nodules=tuple(nodules),
+        models=models,
+        score_basis="".join(basis),
+    )
 
 
 def _masks(seg: highdicom.seg.Segmentation, scan: Scan) -> dict[int, Outline]:

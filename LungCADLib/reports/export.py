@@ -16,7 +16,7 @@ from LungCADLib.reports.text import report_text
 from LungCADLib.scans.dicom_files import Frame, tolerating_bad_values
 from LungCADLib.scans.scan import Scan
 from LungCADLib.storage.ownership import CSV_FILE, PDF_FILE, SEG_FILE, SR_FILE, TEXT_FILE
-from LungCADLib.storage.results import stamp_of, write_reports
+from LungCADLib.storage.results import write_reports
 
 
 def export_reports(
@@ -26,13 +26,13 @@ def export_reports(
     priors_hu: Mapping[str, Volume],
     *,
     radiomics: bool = False,
-    of_stamp: str | None = None,
+    of_stamp: str,
 ) -> list[Path]:
     """Returns the files written.
 
     Args:
         priors_hu: Each prior's scan, by the prior's key.
-        of_stamp: The folder's stamp, if its findings are not exactly the report's.
+        of_stamp: The stamp of the folder that holds the report's findings.
     """
     report.check_is_settled()
 
@@ -48,7 +48,7 @@ def export_reports(
     }
     if scan.frames:
         reports |= _dicom_files(report, scan.frames)
-    return write_reports(reports, folder, of_stamp=of_stamp or stamp_of(report.findings))
+    return write_reports(reports, folder, of_stamp=of_stamp)
 
 
 def _dicom_files(report: Report, frames: Sequence[Frame]) -> dict[str, bytes]:

@@ -2,13 +2,12 @@
 
 import datetime
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from LungCADLib.common.errors import ScanError
 from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Point, Volume
 
 if TYPE_CHECKING:
@@ -75,12 +74,6 @@ class Source:
         """The DICOM image that holds a point; for other files, its slice counted from 1."""
         k = self.grid.nearest_index(point_lps_mm)[0]
         return self.image_numbers[k] if self.image_numbers else k + 1
-
-    def dated(self, date: datetime.date) -> "Source":
-        """Give a date to a scan that records none."""
-        if self.acquisition.date not in (None, date):
-            raise ScanError(f"The scan records the date {self.acquisition.date}, not {date}.")
-        return replace(self, acquisition=replace(self.acquisition, date=date))
 
     @property
     def slice_mm(self) -> float:

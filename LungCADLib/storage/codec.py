@@ -24,11 +24,22 @@ PACKED_TYPES = {"uint8": "u1", "int16": "<i2"}
 T = TypeVar("T")
 
 
-def encode(value: Any) -> Any:
+class Keys:
+    """The keys of one stored class, as names separated by spaces, and the field that each fills."""
+
+    def __init__(self, required: str, optional: str = "", **renamed: str) -> None:
+        self.optional = set(optional.split())
+        self.fields = {key: key for key in f"{required} {optional}".split()} | renamed
+
+
+# Without a schema the keys are the fields' names, and those with defaults are optional.
+Schema = dict[type, Keys]
+
+
+def encode(value: Any, schema: Schema | None = None) -> Any:
     if dataclasses.is_dataclass(value):
-        return {
-            field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)
-        }
+        keys = _keys(type(value), schema)
+        return {key: encode(getattr(value, name), schema) for key, name in keys.fields.items()}
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, datetime.date):
@@ -43,42 +54,44 @@ def encode(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, tuple | list):
-        return [encode(item) for item in value]
+        return [encode(item, schema) for item in value]
     if isinstance(value, dict):
-        return {key: encode(item) for key, item in value.items()}
+        return {key: encode(item, schema) for key, item in value.items()}
     return value
 
 
-def decode(kind: type[T], value: Any) -> T:
-    """Rebuild a `kind`. Keys that it does not know are ignored; missing ones take their defaults.
+def decode(kind: type[T], value: Any, schema: Schema | None = None) -> T:
+    """Rebuild a `kind`.
 
     Raises:
         ValueError: The value does not have that form. The message gives the path to the fault.
     """
     try:
-        return _decode(kind, value)
+        return _decode(kind, value, schema)
     except (TypeError, KeyError, OverflowError, zlib.error) as error:
         raise ValueError(str(error)) from error
 
 
-def _decode(kind: Any, value: Any) -> Any:
+def _decode(kind: Any, value: Any, schema: Schema | None = None) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind == Array:
         return _decode_array(value)
     if origin in (types.UnionType, typing.Union):  # always "X | None"
-        return None if value is None else _decode(arguments[0], value)
+        return None if value is None else _decode(arguments[0], value, schema)
     if origin is tuple:
         items = _expect(list, value)
         kinds = [arguments[0]] * len(items) if arguments[-1] is ... else arguments
-        return tuple(_decode(*pair) for pair in zip(kinds, items, strict=True))
+        return tuple(_decode(*pair, schema) for pair in zip(kinds, items, strict=True))
     if origin is dict:
-        return {key: _decode(arguments[1], item) for key, item in _expect(dict, value).items()}
+        return {
+            key: _decode(arguments[1], item, schema) for key, item in _expect(dict, value).items()
+        }
     if dataclasses.is_dataclass(kind):
-        return _decode_dataclass(kind, _expect(dict, value))
+        return _decode_dataclass(kind, _expect(dict, value), schema)
     if issubclass(kind, Enum):
         return kind(value)
-    if kind is datetime.date:
-        return datetime.date.fromisoformat(value)
+    if kind in (datetime.date, datetime.datetime):
+        return kind.fromisoformat(value)
     if kind is float:
         if not math.isfinite(_expect(int | float, value)):
             raise ValueError(f"{value} is not a finite number")
@@ -86,18 +99,20 @@ def _decode(kind: Any, value: Any) -> Any:
     return _expect(kind, value)
 
 
-def _decode_dataclass(kind: Any, value: dict[str, Any]) -> Any:
-    arguments = {}
-    for name, field_kind in _fields(kind).items():
-        if name in value:
-            try:
-                arguments[name] = decode(field_kind, value[name])
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from error
+def _decode_dataclass(kind: Any, value: dict[str, Any], schema: Schema | None) -> Any:
+    keys, arguments = _keys(kind, schema), {}
+    if unknown := value.keys() - keys.fields.keys():
+        raise ValueError(f"the key '{min(unknown)}' is unknown")
+    if missing := keys.fields.keys() - keys.optional - value.keys():
+        raise ValueError(f"the key '{min(missing)}' is missing")
+    for key, item in value.items():
+        name = keys.fields[key]
+        try:
+            arguments[name] = decode(_types(kind)[name], item, schema)
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}") from error
     decoded = kind(**arguments)
-    if hasattr(
-        decoded, "check"
-    ):  # too slow for every construction, so only what is read is checked
+    if hasattr(decoded, "check"):  # too slow for every construction, so only for what is read
         decoded.check()
     return decoded
 
@@ -122,7 +137,13 @@ def _expect(kind: Any, value: Any) -> Any:
     return value
 
 
+def _keys(kind: Any, schema: Schema | None) -> Keys:
+    return _own_keys(kind) if schema is None else schema[kind]
+
+
 @cache
-def _fields(kind: Any) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind)
-    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+def _own_keys(kind: Any) -> Keys:
+    return Keys("", " ".join(field.name for field in dataclasses.fields(kind)))
+
+
+_types = cache(typing.get_type_hints)

@@ -3,30 +3,40 @@
 import json
 from typing import Any
 
-from LungCADLib.common.errors import ResultsError
+from LungCADLib.common.errors import LungCADError, ResultsError, explain
 from LungCADLib.findings.findings import Findings, Status
 from LungCADLib.findings.labels import outside_calibration, risk_band
 from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.record import Record
 from LungCADLib.findings.timeline import Change, Timeline
 from LungCADLib.guidelines.advice import Advice, advise
+from LungCADLib.guidelines.signing import valid_signature
 from LungCADLib.imaging.measurement import Measurement
+from LungCADLib.storage import format_1
 from LungCADLib.storage.codec import decode, encode
+from LungCADLib.storage.schema import FORMAT_2, FORMAT_VERSION
 
-FORMAT_VERSION = 1
 
-
-def dump_findings(findings: Findings) -> str:
-    document = {"format_version": FORMAT_VERSION, **_derived(findings), "state": findings}
-    return json.dumps(encode(document), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+def dump_findings(record: Record) -> str:
+    try:
+        derived = encode(_derived(record.findings))
+    except Exception as error:  # a fault in a rule must not keep a reader's work from being saved
+        warning = f"The nodules could not be listed here. {explain(error)}"
+        derived = {"status": Status.FAILED, "final": None, "warnings": [warning], "nodules": None}
+    document = {"format_version": FORMAT_VERSION, **derived, "record": _stored(record)}
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
 def _derived(findings: Findings) -> dict[str, Any]:
     timeline = Timeline(findings)
     advice = advise(timeline)
+    signature = valid_signature(timeline, advice)
     return {
         "status": findings.status,
+        "final": signature and {"reader": signature.reader, "time": signature.time},
         "warnings": timeline.warnings,
         "date": findings.source.acquisition.date,
+        "covers_the_lungs": findings.covers_the_lungs,
         "contrast": findings.has_contrast,
         "scan_score": findings.scan_score if findings.status is Status.COMPLETE else None,
         "exam": advice.exam,
@@ -41,33 +51,33 @@ def _derived(findings: Findings) -> dict[str, Any]:
     }
 
 
-def dump_state(findings: Findings) -> str:
-    """The same without the plain fields, compact and in ASCII, as a scene stores it."""
-    return json.dumps({"format_version": FORMAT_VERSION, "state": encode(findings)})
+def dump_record(record: Record) -> str:
+    """The same without the plain fields, and compact, as a scene stores it."""
+    return json.dumps({"format_version": FORMAT_VERSION, "record": _stored(record)})
 
 
-def parse_findings(content: str | bytes, name: str) -> Findings:
+def parse_record(content: str | bytes, name: str) -> Record:
     """Raises `ResultsError`, naming `name`, if the content is damaged or from a later version."""
     try:
-        document = json.loads(content, object_hook=_with_todays_names)
-        if document["format_version"] > FORMAT_VERSION:
-            raise ResultsError(f"{name} was written by a newer LungCAD. Upgrade to open it.")
-        findings = decode(Findings, document["state"])
-        encode(_derived(findings))  # values of the right types can still be nonsense together
-        return findings
+        document = json.loads(content)
+        if (version := document["format_version"]) <= FORMAT_VERSION:
+            if version == 1:
+                return format_1.migrated(document["state"])
+            return decode(Record, document["record"], FORMAT_2)
     except (
         ValueError,
         LookupError,
         TypeError,
         ArithmeticError,
-        AssertionError,
         RecursionError,
+        LungCADError,
     ) as error:
         raise ResultsError(f"{name} is damaged, or is not LungCAD's ({error}).") from error
+    raise ResultsError(f"{name} was written by a newer LungCAD. Upgrade to open it.")
 
 
-def _with_todays_names(stored: dict[str, Any]) -> dict[str, Any]:
-    return {"alignment" if key == "mapping" else key: value for key, value in stored.items()}
+def _stored(record: Record) -> Any:
+    return encode(record.without_leftovers(), FORMAT_2)
 
 
 def _summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 import datetime
 import shutil
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from LungCADLib.common.errors import ResultsError
 from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.record import Record
 from LungCADLib.storage.atomic import PARTIAL_PREFIX, recover, staged
-from LungCADLib.storage.findings_json import dump_findings, parse_findings
+from LungCADLib.storage.findings_json import dump_findings, parse_record
 from LungCADLib.storage.ownership import (
     EXPORT_FILES,
     MANIFEST_FILE,
@@ -27,10 +28,18 @@ FINDINGS_FILE = "findings.json"
 
 @dataclass(frozen=True)
 class Stored:
-    """Findings as read from a folder. `stamp` changes whenever the folder's findings do."""
+    """A record as read from a folder. `stamp` changes whenever the folder's findings do."""
 
-    findings: Findings
+    record: Record
+    folder: Path
     stamp: str
+
+    @property
+    def findings(self) -> Findings:
+        return self.record.findings
+
+    def is_same_folder(self, other: "Stored") -> bool:
+        return self.folder.samefile(other.folder)
 
 
 def read_results(folder: str | Path) -> Stored:
@@ -38,7 +47,12 @@ def read_results(folder: str | Path) -> Stored:
     if not path.is_file():
         raise ResultsError(f"{folder} is not a results folder: it has no {FINDINGS_FILE}.")
     content = path.read_bytes()
-    return Stored(parse_findings(content, str(path)), digest_of(content))
+    return Stored(parse_record(content, str(path)), Path(folder), digest_of(content))
+
+
+def held_in(folder: str | Path | None) -> Stored | None:
+    """What an output folder holds already."""
+    return read_results(folder) if folder and (Path(folder) / FINDINGS_FILE).exists() else None
 
 
 def load(folder: str | Path) -> Findings:
@@ -52,40 +66,39 @@ def results_folders_in(root: Path) -> list[Path]:
     return [one for one in found if PARTIAL_PREFIX not in str(one.relative_to(root))]
 
 
-def stamp_of(findings: Findings) -> str:
-    """The stamp of a folder to which these findings were written."""
-    return digest_of(dump_findings(findings).encode())
-
-
-def check_replaceable(
-    folder: str | Path | None, pixel_hash: str, *, keeps: Callable[[Stored], bool]
-) -> Stored | None:
-    """What a folder holds now, provided that writing a scan's results there would lose nothing.
-
-    Args:
-        keeps: Whether the new results will carry over the reader's work in these, of the same scan.
-    """
-    if folder is None or not (Path(folder) / FINDINGS_FILE).exists():
-        return None
-    held = read_results(folder)
-    same_scan = held.findings.pixel_hash == pixel_hash
-    if held.findings.holds_readers_work and not (same_scan and keeps(held)):
+def check_replaceable(held: Stored | None, record: Record) -> None:
+    """Refuse to put `record` in the place of results from which anything would be lost."""
+    if held is None:
+        return
+    same_scan = held.record.pixel_hash == record.pixel_hash
+    if not held.record.work_is_in(record):
         raise ResultsError(
-            f"{folder} holds a reader's work, which would be lost. Choose another folder."
+            f"{held.folder} holds a reader's work, which would be lost. Choose another folder."
         )
-    if not same_scan and own_files(Path(folder)).keys() & EXPORT_FILES:
+    if not same_scan and own_files(held.folder).keys() & EXPORT_FILES:
         raise ResultsError(
-            f"{folder} holds another scan's results and reports. Choose another folder."
+            f"{held.folder} holds another scan's results and reports. Choose another folder."
         )
-    return held
 
 
-def write_results(
-    findings: Findings,
-    folder: str | Path,
-    *,
-    replacing: str | None = None,
-) -> str:
+def in_place_of(held: Stored | None, record: Record) -> Record:
+    """A record that starts anew, with the context and the date that were stated for its scan."""
+    if held and held.record.pixel_hash == record.pixel_hash:
+        before, stated = held.record.with_source(record.source).decisions, record.decisions
+        record = replace(record, uid=held.record.uid).stating(before.context, before.date)
+        record = record.stating(stated.context, stated.date)
+    check_replaceable(held, record)
+    return record
+
+
+def saved(record: Record, folder: str | Path | None, held: Stored | None) -> Findings:
+    """The findings, once they are written to `folder`, if there is one, in place of `held`."""
+    if folder is not None:
+        write_results(record, folder, replacing=held.stamp if held else None)
+    return record.findings
+
+
+def write_results(record: Record, folder: str | Path, *, replacing: str | None = None) -> str:
     """Write a results folder whole or not at all, and return its stamp.
 
     Reports of other findings leave it: a final one for a subfolder, and a preliminary one for good.
@@ -98,13 +111,13 @@ def write_results(
             name, or cannot be written.
     """
     folder = Path(folder)
-    content = dump_findings(findings).encode()
+    content = dump_findings(record).encode()
     recover(folder)
     own = own_files(folder)
     check_writable(folder, [SEGMENTATION_FILE], own)
     outdated = own.keys() & EXPORT_FILES if digest_of(content) != replacing else set()
     with staged(folder, last=FINDINGS_FILE, removing=outdated) as scratch:
-        write_segmentation(findings, scratch / SEGMENTATION_FILE)
+        write_segmentation(record.findings, scratch / SEGMENTATION_FILE)
         if _stamp_in(folder) not in (None, replacing):
             cause = (
                 "has changed since it was opened" if replacing else "already holds other results"
@@ -129,6 +142,8 @@ def write_reports(reports: Mapping[str, bytes], folder: Path, *, of_stamp: str) 
     with staged(folder, last=MANIFEST_FILE, removing=before) as scratch:
         if _stamp_in(folder) != of_stamp:
             raise ResultsError(f"The findings in {folder} have changed meanwhile. Report again.")
+        if _is_preliminary(reports.get(TEXT_FILE, b"")):  # as after a change of the rules
+            _keep_if_final(folder, before, scratch)
         for name, content in reports.items():
             (scratch / name).write_bytes(content)
         write_manifest(scratch, {name: own[name] for name in own.keys() - before})
@@ -137,9 +152,7 @@ def write_reports(reports: Mapping[str, bytes], folder: Path, *, of_stamp: str) 
 
 def _keep_if_final(folder: Path, reports: Collection[str], scratch: Path) -> None:
     """Someone may have acted on it. One whose text is gone counts as final."""
-    if not reports or (
-        TEXT_FILE in reports and (folder / TEXT_FILE).read_bytes().startswith(b"PRELIMINARY")
-    ):
+    if not reports or (TEXT_FILE in reports and _is_preliminary((folder / TEXT_FILE).read_bytes())):
         return
     now = datetime.datetime.now()
     kept = scratch / f"superseded-{now:%Y-%m-%d-%H%M%S-%f}"
@@ -149,6 +162,10 @@ def _keep_if_final(folder: Path, reports: Collection[str], scratch: Path) -> Non
         if name == TEXT_FILE:
             notice = f"SUPERSEDED on {now:%Y-%m-%d at %H:%M}: the findings have changed.\n\n"
             Path(copy).write_bytes(notice.encode() + (folder / name).read_bytes())
+
+
+def _is_preliminary(text: bytes) -> bool:
+    return text.startswith(b"PRELIMINARY")
 
 
 def _stamp_in(folder: Path) -> str | None:

@@ -37,7 +37,3 @@ def scan_of(findings: Findings, elsewhere: Sequence[str | Path] = ()) -> Scan:
         else ". If it has moved, give it with --scan"
     )
     raise ResultsError(f"The scan at {recorded} {fault}{others}.")
-
-
-def relocated(findings: Findings, scan: Scan) -> Findings:
-    return replace(findings, source=replace(findings.source, path=scan.source.path))

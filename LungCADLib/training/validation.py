@@ -116,7 +116,7 @@ def measure_all(models: Models, cubes: Sequence[Cube]) -> list[Nodule]:
     nodules = []
     for cube in cubes:
         click = as_point(cube.center_lps_mm + rng.uniform(-1, 1, 3))
-        nodules += measure_points(off_center(cube, rng), None, models, [click]).nodules
+        nodules += measure_points(off_center(cube, rng), None, models, [click]).findings.nodules
     return nodules
 
 
@@ -174,7 +174,7 @@ def _sphere_bias(models: Models, diameter_mm: float) -> Figures:
         measure_points(
             blurred_sphere(diameter_mm, spacing, blur_mm, rng), None, models, [(0, 0, 0)]
         )
-        .nodules[0]
+        .findings.nodules[0]
         .whole
         for spacing in SPHERE_SPACINGS_MM
         for blur_mm in (0.4, 0.6, 0.8, 1.0)

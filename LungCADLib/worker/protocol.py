@@ -1,23 +1,23 @@
 """What the panel and the worker say to each other: one JSON object a line.
 
 A request is `{"id", "kind", "body"}`, and `{"id", "kind": "Cancel"}` withdraws it. Replies are
-`{"id"}` with one of `"progress"`, `"result"` or `"error"`. Each request holds all that it needs,
-so that a new worker can take over from a dead one.
+`{"id"}` with one of `"progress"`, `"result"` or `"error"`. A request is one of the engine's tasks, with
+a shared scan's stem as its handle, or one of those below. It holds all that it needs, so that a new
+worker can take over from a dead one.
 """
 
 import contextlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from LungCADLib.findings.findings import Findings
-from LungCADLib.findings.nodule import Assessment, Nodule
-from LungCADLib.imaging.alignment import Alignment
-from LungCADLib.imaging.geometry import Grid, Point, Volume
-from LungCADLib.imaging.outline import Outline
+from LungCADLib.api.tasks import Task
+from LungCADLib.findings.record import Record
+from LungCADLib.imaging.geometry import Grid, Volume
+from LungCADLib.scans.scan import Source
 from LungCADLib.storage.codec import decode, encode
 
 CANCEL = "Cancel"
@@ -53,101 +53,44 @@ def sweep(folder: Path, stem: str = f"{SHARED_PREFIX}*") -> None:
 
 
 @dataclass(frozen=True)
-class Request:
-    """Long requests run one at a time, and give way to the others. `scan` is a shared scan's stem."""
-
-    result: ClassVar[Any]
-    is_long: ClassVar[bool] = False
-
-
-@dataclass(frozen=True)
-class Load(Request):
-    """Read the scan that findings were made on, and share it as `scan`, which is also the result.
+class Load(Task):
+    """Read the scan that a record was made on, and share it as `scan`, which is also the result.
     Slicer's own Python cannot decode every DICOM compression."""
 
     result = str
     scan: str
-    findings: Findings
+    source: Source
+    pixel_hash: str
 
 
 @dataclass(frozen=True)
-class Describe(Request):
-    """Check a scan, and give findings that hold nothing yet but its identity."""
-
-    result = Findings
-    scan: str
-
-
-@dataclass(frozen=True)
-class Analyze(Request):
-    result = Findings
-    is_long = True
-    scan: str
-    thorough: bool = False
-
-
-@dataclass(frozen=True)
-class OutlineAt(Request):
-    result = Nodule
-    scan: str
-    point_lps_mm: Point
-
-
-@dataclass(frozen=True)
-class Assess(Request):
-    result = Assessment
-    scan: str
-    outline: Outline
-
-
-@dataclass(frozen=True)
-class Register(Request):
-    result = Alignment
-    is_long = True
-    scan: str
-    prior_scan: str
-
-
-@dataclass(frozen=True)
-class LookFor(Request):
-    """Look for a lesion of `scan` at its place in `other_scan`."""
-
-    result = Nodule | None
-    is_long = True
-    scan: str
-    other_scan: str
-    outline: Outline
-    at_lps_mm: Point
-    doubtful: bool
-
-
-@dataclass(frozen=True)
-class Export(Request):
+class Export(Task):
     """Write the reports, and give their paths. `prior_scans` are by key; others are read from disk."""
 
     result = tuple[str, ...]
     is_long = True
     scan: str
     prior_scans: dict[str, str]
-    findings: Findings
+    record: Record
     folder: str
+    stamp: str
     anonymous: bool
     radiomics: bool
 
 
 @dataclass(frozen=True)
-class Diagnose(Request):
+class Diagnose(Task):
     result = tuple[str, ...]
 
 
-def request_line(request_id: int, request: Request | None) -> bytes:
+def request_line(request_id: int, request: Task | None) -> bytes:
     """A request, or with None its withdrawal."""
     kind = type(request).__name__ if request else CANCEL
     return to_line({"id": request_id, "kind": kind, "body": encode(request)})
 
 
-def parse_request(kind: Any, body: Any) -> Request:
-    for known in Request.__subclasses__():
+def parse_request(kind: Any, body: Any) -> Task:
+    for known in Task.__subclasses__():
         if known.__name__ == kind:
             return decode(known, body)
     raise ValueError("unknown request")

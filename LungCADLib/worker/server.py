@@ -7,12 +7,13 @@ import threading
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from LungCADLib.api.tasks import Task
 from LungCADLib.common.errors import explain
 from LungCADLib.storage.codec import encode
 from LungCADLib.worker import protocol
 from LungCADLib.worker.handlers import Handlers
 
-Job = tuple[int, protocol.Request]
+Job = tuple[int, Task]
 
 
 class _CancelledError(Exception):
@@ -59,7 +60,7 @@ class Server:
                 self._wanted.discard(request_id)
                 jobs.task_done()
 
-    def _answer(self, request_id: int, request: protocol.Request) -> object:
+    def _answer(self, request_id: int, request: Task) -> object:
         def on_progress(stage: str, fraction: float) -> None:
             if request.is_long:
                 self._quick.join()  # a click gets the processor to itself

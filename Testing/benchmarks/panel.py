@@ -69,7 +69,7 @@ def actions(reader, place, folder):
         "heat map": lambda: reader.press("G"),
         "sort": lambda: reader.widget("nodules").horizontalHeader().sectionClicked.emit(5),
         "sensitivity": lambda: reader.widget("sensitivity").setValue(
-            95 if reader.findings.weaker else 30
+            95 if reader.findings.unnumbered else 30
         ),
         "state context": lambda: reader.choose("exam_setting", "screening, baseline"),
         "copy text": lambda: reader.click("copy"),

@@ -4,7 +4,6 @@ import json
 import os
 import resource
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,10 +17,9 @@ from LungCADLib.findings.clinical import NoduleType
 from LungCADLib.findings.labels import risk_band
 from LungCADLib.findings.nodule import Review
 from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
-from LungCADLib.inference.models import Models
+from LungCADLib.inference.models import SHIPPED, Models
 from LungCADLib.reports.wording import scan_result
 from LungCADLib.scans.phantom import DEMO_NODULES, Sphere, blurred_sphere, chest_phantom
-from LungCADLib.storage.results import read_results, write_results
 from support.files import assert_refused, lungcad, scan_from, write_image
 
 
@@ -48,7 +46,7 @@ def test_a_real_zip_gives_its_three_nodules_in_the_fixed_format(
     assert (run.returncode, run.stderr) == (0, "")
     document = json.loads((tmp_path / "findings.json").read_text())
     nodules = document["nodules"]
-    assert document["format_version"] == 1
+    assert document["format_version"] == 2
     assert [one["malignancy"] for one in nodules] == sorted(
         (one["malignancy"] for one in nodules), reverse=True
     )
@@ -180,7 +178,7 @@ def test_a_crop_needs_the_lung_filter_off_and_failure_leaves_nothing(crop, true_
     assert run.returncode == 0, run.stderr
     stored = LungCADLib.load(output)
     assert stored.nodules[0].whole.outline.contains(tuple(true_nodules[0, :3]))
-    assert (stored.weaker, str(stored.source.acquisition.date)) == ((), "2024-05-06")
+    assert (stored.unnumbered, str(stored.source.acquisition.date)) == ((), "2024-05-06")
 
 
 def test_a_thorough_search_finds_the_same_nodule(crop, models):
@@ -242,11 +240,7 @@ def test_points_outside_the_scan_or_in_empty_lung(crop, tmp_path, models):
 
 def test_a_readers_work_in_the_output_folder_is_never_overwritten(crop, tmp_path, models):
     LungCADLib.analyze(crop, tmp_path / "out", lung_filter=False, models=models)
-    stored = read_results(tmp_path / "out")
-    rejected = stored.findings.with_nodules(
-        [replace(stored.findings.nodule(1), review=Review.REJECTED)]
-    )
-    write_results(rejected, tmp_path / "out", replacing=stored.stamp)
+    LungCADLib.review(tmp_path / "out", reject=[1])
 
     again = LungCADLib.analyze(crop, tmp_path / "out", lung_filter=False, models=models)
     assert again.nodule(1).review is Review.REJECTED
@@ -275,7 +269,7 @@ def test_a_full_disk_or_an_unwritable_folder_loses_nothing(crop, tmp_path, model
     "damage", ["detector-1.safetensors", "outliner.json", "ensemble.json", "mismatch"]
 )
 def test_a_damaged_or_mismatched_model_folder_is_refused_by_name(tmp_path, damage):
-    folder = shutil.copytree(LungCADLib.models.SHIPPED, tmp_path / "models")
+    folder = shutil.copytree(SHIPPED, tmp_path / "models")
     if damage == "mismatch":
         card, damage = json.loads((folder / "rater.json").read_text()), "rater.json"
         card["weights"].popitem()

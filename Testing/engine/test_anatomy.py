@@ -9,7 +9,9 @@ import pytest
 from scipy import ndimage
 
 import LungCADLib
+from LungCADLib.api.completing import Completer
 from LungCADLib.common.errors import ScanError
+from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
 from LungCADLib.imaging.anatomy import LEFT, PARTS_OF, RIGHT, Lobe, Part
@@ -17,9 +19,9 @@ from LungCADLib.imaging.geometry import Grid, Volume, region_at
 from LungCADLib.imaging.masks import largest_part
 from LungCADLib.inference.detection.lungs import segment_lungs
 from LungCADLib.inference.models import SHIPPED, Models
-from LungCADLib.inference.pipeline import with_missing_scores
 from LungCADLib.reports.wording import place_text, scan_result
 from support.files import assert_refused, lungcad, scan_from, write_image
+from support.records import with_nodules
 
 
 @pytest.fixture(scope="module")
@@ -205,6 +207,7 @@ def test_what_release_0_1_0_stored_needs_no_anatomy_of_its_own(scan, findings, m
     (folder / "lungs.json").write_text(json.dumps({"format_version": 1}))
     assert Models.load(folder).versions == models.versions
 
-    unscored = findings.with_nodules([replace(findings.nodule(1), assessment=None)])
-    old = replace(unscored, lungs=replace(findings.lungs, parts=None))
-    assert with_missing_scores(old, scan, models).nodule(1).lobe == findings.nodule(1).lobe
+    old = replace(findings, lungs=replace(findings.lungs, parts=None))
+    old = with_nodules(old, [replace(findings.nodule(1), assessment=None)])
+    scored = Completer(models, at_hand=scan).completed(record_of(old)).findings
+    assert scored.nodule(1).lobe == findings.nodule(1).lobe

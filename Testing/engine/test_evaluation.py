@@ -17,11 +17,13 @@ from LungCADLib.evaluation.auc import WeightedAuc, auc, delong_p
 from LungCADLib.evaluation.bootstrap import Bootstrap
 from LungCADLib.evaluation.froc import CPM_RATES, Froc
 from LungCADLib.evaluation.matching import Marks, match_scan
+from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.growth import darcy_thompson
 from LungCADLib.findings.nodule import Review
 from LungCADLib.storage.results import write_results
 from LungCADLib.storage.tables import read_table
 from support.files import assert_refused, lungcad
+from support.records import with_nodules
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 
@@ -359,7 +361,7 @@ def test_results_folders_against_luna16_and_against_a_readers_corrections(
         replace(one, review=Review.ACCEPTED if one.id <= 2 else Review.REJECTED)
         for one in findings.nodules
     )
-    write_results(findings.with_nodules(verdicts), tmp_path / "read" / "case")
+    write_results(record_of(with_nodules(findings, verdicts)), tmp_path / "read" / "case")
     figures = LungCADLib.evaluate_froc(tmp_path / "read", results, match="mask", samples=10)
     assert (figures["lesions"], figures["hits"], figures["agreement"]["dice"]["mean"]) == (2, 2, 1)
-    assert figures["false_findings"] == len(findings.nodules) + len(findings.weaker) - 2
+    assert figures["false_findings"] == len(findings.nodules) + len(findings.unnumbered) - 2

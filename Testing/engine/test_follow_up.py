@@ -12,26 +12,22 @@ from LungCADLib.common.errors import ComparisonError, DifferentPatientError, Res
 from LungCADLib.findings import comparing
 from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.findings import Link
+from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.nodule import Origin, Review
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.findings.timeline import Timeline, Trend
 from LungCADLib.guidelines.advice import advise
-from LungCADLib.inference.counterparts import look_for
+from LungCADLib.inference.counterparts import find_counterpart
 from LungCADLib.reports.growth_wording import vdt_text
 from LungCADLib.scans.phantom import chest_phantom
-from LungCADLib.storage.results import write_results
 from support.files import assert_refused, lungcad, write_image
+from support.records import rewritten, with_nodules
 from support.simulation import free_places
 
 
 @pytest.fixture(scope="module")
 def timeline(compared):
     return Timeline(LungCADLib.load(compared))
-
-
-def rewritten(folder, target, change):
-    write_results(change(LungCADLib.load(folder)), target)
-    return target
 
 
 def with_source(**changes):
@@ -132,7 +128,9 @@ def test_a_detectors_miss_is_not_a_new_or_resolved_nodule(exams, models, tmp_pat
     ) * 2
 
 
-def test_a_look_answers_nothing_there_beside_a_vessel(scan, findings, true_nodules, shared, models):
+def test_a_search_answers_nothing_there_beside_a_vessel(
+    scan, findings, true_nodules, shared, models
+):
     from LungCADLib.training.lidc import Lidc
     from support.simulation import copy_of, implant
 
@@ -154,10 +152,12 @@ def test_a_look_answers_nothing_there_beside_a_vessel(scan, findings, true_nodul
         implant(later, donor, place)
     added = LungCADLib.measure(later, places, models=models).all_nodules
     assert [
-        look_for(one.whole.outline, later.hu, scan.hu, one.center_lps_mm, models) for one in added
+        find_counterpart(one.whole.outline, later.hu, scan.hu, one.center_lps_mm, models)
+        for one in added
     ] == [None] * 8
     assert all(
-        look_for(one.whole.outline, later.hu, later.hu, one.center_lps_mm, models) for one in added
+        find_counterpart(one.whole.outline, later.hu, later.hu, one.center_lps_mm, models)
+        for one in added
     )
 
 
@@ -175,8 +175,9 @@ def test_a_nodule_beyond_the_priors_coverage_is_not_called_new(exams, timeline):
         ),
     )
     cut = Timeline(
-        timeline.findings.replacing_prior(
-            replace(prior, findings=replace(prior.findings, source=short))
+        replace(
+            timeline.findings,
+            priors=(replace(prior, findings=replace(prior.findings, source=short)),),
         )
     )
     assert cut.follow_up(new) is FollowUp.OUTSIDE
@@ -186,9 +187,13 @@ def test_the_reader_can_unlink_and_link(exams, timeline):
     findings, prior = timeline.findings, timeline.priors[0]
     stable, new = exams.nodule(findings, "stable"), exams.nodule(findings, "new")
     was = exams.nodule(prior.findings, "stable", 1)
-    unlinked = comparing.with_link(findings, Link(prior.key, stable.id, was.id, linked=False))
-    assert Timeline(unlinked).follow_up(stable) is FollowUp.NEW
-    linked = Timeline(comparing.with_link(unlinked, Link(prior.key, new.id, was.id, linked=True)))
+    unlinked = comparing.with_link(
+        record_of(findings), Link(prior.key, stable.id, was.id, linked=False)
+    )
+    assert Timeline(unlinked.findings).follow_up(stable) is FollowUp.NEW
+    linked = Timeline(
+        comparing.with_link(unlinked, Link(prior.key, new.id, was.id, linked=True)).findings
+    )
     assert linked.latest_change(new).earlier == was
 
 
@@ -208,7 +213,7 @@ def test_a_prior_that_another_model_scored_is_rescored(exams, models, tmp_path):
             for one in findings.all_nodules
         )
         return replace(
-            findings.with_nodules(scored), models=findings.models | {"malignancy": "older"}
+            with_nodules(findings, scored), models=findings.models | {"malignancy": "older"}
         )
 
     prior = (
@@ -266,7 +271,10 @@ def test_different_patients_missing_dates_and_moved_scans_are_refused(exams, mod
 def test_another_persons_lungs_are_not_paired_even_without_names(exams, models, tmp_path):
     path = write_image(chest_phantom().hu, tmp_path / "phantom.nrrd")
     LungCADLib.analyze(path, tmp_path / "phantom", date=datetime.date(2020, 1, 1), models=models)
-    timeline = Timeline(LungCADLib.compare([tmp_path / "phantom", exams.results[2]], models=models))
+    folders = [tmp_path / "phantom", exams.results[2]]
+    with pytest.raises(DifferentPatientError, match="lungs do not match"):
+        LungCADLib.compare(folders, models=models)
+    timeline = Timeline(LungCADLib.compare(folders, same_patient=True, models=models))
     assert set(timeline.pairings[0].current.values()) == {FollowUp.UNCHECKED}
     assert any("could not be aligned" in warning for warning in timeline.warnings)
 
@@ -283,5 +291,5 @@ def test_only_a_nodule_that_could_have_had_the_prior_category_steps_down_from_it
 
 def test_the_twin_of_a_rejected_nodule_is_not_reported_as_resolved(exams, timeline):
     rejected = replace(exams.nodule(timeline.findings, "stable"), review=Review.REJECTED)
-    after = Timeline(timeline.findings.with_nodules([rejected]))
+    after = Timeline(with_nodules(timeline.findings, [rejected]))
     assert after.unpaired_in_latest_prior() == timeline.unpaired_in_latest_prior()

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import LungCADLib
+from LungCADLib.findings import statements
 from LungCADLib.findings.clinical import NoduleType, ReaderInput, Sign
-from LungCADLib.findings.editing import confirm_suggestions
+from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.labels import risk_band
 from LungCADLib.findings.nodule import Review
 from LungCADLib.findings.timeline import Timeline
@@ -24,6 +25,7 @@ from LungCADLib.reports.wording import scan_result
 from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.validation import off_center
 from support.files import scan_from
+from support.records import with_nodules
 
 AORTA_LPS_MM = np.array([12.0, 52.0, -250.0])  # its axis, in LIDC-IDRI-0003
 BENIGN = {Sign.CALCIFIED, Sign.FAT, Sign.JUXTAPLEURAL, Sign.SCAR, Sign.INFECTION}
@@ -165,7 +167,9 @@ def test_many_hazy_patches_suggest_infection_until_the_reader_agrees(findings):
     assert Sign.INFECTION not in holding(findings, *hazy[:2]).signs(hazy[0])
     many = holding(findings, *hazy, like(findings.nodule(1), 6))
     assert scan_result(many) == "1 nodule and 5 patches suggesting infection found."
-    confirmed = many.with_nodules(confirm_suggestions(many, one) for one in hazy)
+    confirmed = with_nodules(
+        many, (replace(one, reader=one.reader.confirming(many.suggestions(one))) for one in hazy)
+    )
     screened = replace(confirmed, context=LungCADLib.Context("baseline"))
     assert "infection" in advise(Timeline(screened)).exam["Lung-RADS"].rule
 
@@ -187,7 +191,7 @@ def test_a_granuloma_is_suggested_to_be_calcified_and_only_confirming_it_counts(
     assert any("calcified in a benign pattern" in line for line in Report(found).impression())
     assert advise(Timeline(found)).category_of(1).label != "Benign"
 
-    confirmed = found.with_nodules([confirm_suggestions(found, found.nodule(1))])
+    confirmed = statements.confirmed(record_of(found), [1]).findings
     assert confirmed.suggestions(confirmed.nodule(1)) == ()
     assert advise(Timeline(confirmed)).category_of(1).label == "Benign"
 
@@ -216,7 +220,9 @@ def test_a_cap_on_the_apex_is_suggested_to_be_one(scan, findings, models):
 
 def test_a_small_nodule_is_part_solid_only_on_the_readers_word(findings):
     small = [
-        one for one in (*findings.all_nodules, *findings.weaker) if one.whole.reported_mean_mm < 6
+        one
+        for one in (*findings.all_nodules, *findings.unnumbered)
+        if one.whole.reported_mean_mm < 6
     ]
     assert {one.type for one in small} == {NoduleType.SOLID, NoduleType.NON_SOLID}
     told = replace(small[0], reader=replace(small[0].reader, type=NoduleType.PART_SOLID))

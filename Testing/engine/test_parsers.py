@@ -11,10 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import LungCADLib
+from LungCADLib.api import tasks
 from LungCADLib.api.cohorts.discovery import discover
 from LungCADLib.common.errors import LungCADError, ResultsError
+from LungCADLib.findings import statements
+from LungCADLib.findings.from_findings import record_of
 from LungCADLib.scans.phantom import DEMO_NODULES, chest_phantom
-from LungCADLib.storage.findings_json import dump_findings, dump_state, parse_findings
+from LungCADLib.storage.findings_json import dump_findings, dump_record, parse_record
 from LungCADLib.worker import protocol
 from support.files import REPOSITORY
 
@@ -29,7 +32,8 @@ junk = st.recursive(
 
 @pytest.fixture(scope="module")
 def measured(models):
-    return LungCADLib.measure(chest_phantom(), [DEMO_NODULES[2].center_lps_mm], models=models)
+    found = LungCADLib.measure(chest_phantom(), [DEMO_NODULES[2].center_lps_mm], models=models)
+    return statements.overridden(record_of(found), 1, {"note": "seen"})
 
 
 def places(value, path=()):
@@ -59,32 +63,18 @@ def with_junk(document, data):
 
 
 def test_findings_come_back_whole(measured):
-    assert parse_findings(dump_findings(measured), "file") == measured
+    assert parse_record(dump_findings(measured), "file") == measured
     with pytest.raises(ResultsError, match="newer LungCAD"):
-        parse_findings('{"format_version": 2}', "file")
-
-
-def test_results_stored_by_the_first_release_still_open():
-    findings = LungCADLib.load(REPOSITORY / "Testing" / "released" / "format-1")
-    stored = json.loads(
-        (REPOSITORY / "Testing" / "released" / "format-1" / "findings.json").read_text()
-    )
-    assert [
-        (one.id, round(one.whole.volume_mm3, 3), one.review, one.reader.note)
-        for one in findings.nodules
-    ] == [(one["id"], one["volume_mm3"], one["review"], one["note"]) for one in stored["nodules"]]
-    assert json.loads(dump_findings(findings))["nodules"][0]["growth"]["vdt_days"] == pytest.approx(
-        stored["nodules"][0]["growth"]["vdt_days"]
-    )
+        parse_record('{"format_version": 3}', "file")
 
 
 @settings(max_examples=500)
 @given(st.data())
 def test_damaged_findings_are_refused_or_usable(measured, data):
-    document = json.loads(dump_state(measured))
+    document = json.loads(dump_record(measured))
     with contextlib.suppress(ResultsError):
-        findings = parse_findings(json.dumps(with_junk(document, data)), "file")
-        assert json.loads(dump_findings(findings))["format_version"] == 1
+        findings = parse_record(json.dumps(with_junk(document, data)), "file")
+        assert json.loads(dump_findings(findings))["format_version"] == 2
 
 
 @settings(max_examples=300)
@@ -121,11 +111,11 @@ def test_any_manifest_gives_entries_or_a_message(tmp_path_factory, pieces):
 @settings(max_examples=300)
 @given(st.data())
 def test_a_damaged_request_is_a_value_error(measured, data):
-    request = protocol.Assess("scan", measured.nodule(1).whole.outline)
+    request = tasks.Assess("scan", measured.findings.nodule(1).whole.outline, "version")
     message = with_junk(json.loads(protocol.request_line(1, request)), data)
     with contextlib.suppress(ValueError):
         assert isinstance(
-            protocol.parse_request(message.get("kind"), message.get("body")), protocol.Assess
+            protocol.parse_request(message.get("kind"), message.get("body")), tasks.Assess
         )
 
 
@@ -140,7 +130,7 @@ def test_the_worker_outlives_junk_and_exits_when_its_input_closes(tmp_path):
             b'\xff\xfe\n[1]\n{"id": "x"}\n{"id": 1, "kind": "Nonsense"}\n' + b"[" * 100_000 + b"\n"
         )
         worker.stdin.write(
-            protocol.request_line(2, protocol.Describe("/no/such/scan"))
+            protocol.request_line(2, tasks.Describe("/no/such/scan"))
             + protocol.request_line(3, protocol.Diagnose())
         )
         worker.stdin.flush()

@@ -14,9 +14,8 @@ import SimpleITK as sitk
 
 import LungCADLib
 from LungCADLib.common.errors import ResultsError
-from LungCADLib.findings.clinical import NoduleType, ReaderInput
 from LungCADLib.findings.findings import Status
-from LungCADLib.findings.nodule import Review
+from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.imaging.geometry import Volume
 from LungCADLib.scans.phantom import chest_phantom
@@ -32,6 +31,7 @@ from support.files import (
     write_datasets,
     write_image,
 )
+from support.records import finalised
 
 NOTE = "=cmd|' /C calc'!A0 <b>**bold**</b> {nb} 结节\nIMPRESSION"
 
@@ -112,7 +112,7 @@ def seg_labels(folder, scan):
 
 
 def exported(findings, folder, **options):
-    write_results(findings, folder)
+    write_results(record_of(findings), folder)
     LungCADLib.report(folder, **options)
     return folder
 
@@ -138,18 +138,11 @@ def preliminary(results, tmp_path_factory):
 @pytest.fixture(scope="module")
 def final(compared, exams, tmp_path_factory):
     """Three time points, all reviewed: one nodule is rejected, and one is part-solid with a note."""
-    findings = LungCADLib.load(compared)
-    findings = findings.with_nodules(
-        replace(one, review=Review.ACCEPTED) for one in findings.nodules
-    )
-    noted = replace(
-        exams.nodule(findings, "stable"), reader=ReaderInput(NoduleType.PART_SOLID, note=NOTE)
-    )
-    changed = [
-        replace(findings.nodule(2), review=Review.REJECTED),
-        noted.with_core_if_needed(read_scan(exams.scans[2]).hu),
-    ]
-    return exported(findings.with_nodules(changed), tmp_path_factory.mktemp("final"))
+    folder = shutil.copytree(compared, tmp_path_factory.mktemp("final") / "results")
+    noted = exams.nodule(LungCADLib.load(compared), "stable").id
+    LungCADLib.review(folder, reject=[2], override={noted: {"type": "part-solid", "note": NOTE}})
+    LungCADLib.report(finalised(folder))
+    return folder
 
 
 def test_seg_and_sr_of_real_scans_are_valid(preliminary, final):

@@ -3,13 +3,13 @@
 import itertools
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import LungCADLib
 from LungCADLib.common.errors import ResultsError, TableError
+from LungCADLib.findings import statements
 from LungCADLib.findings.nodule import Review
 from LungCADLib.reports import export
 from LungCADLib.scans.phantom import DEMO_NODULES, chest_phantom
@@ -17,6 +17,7 @@ from LungCADLib.storage.atomic import recover
 from LungCADLib.storage.ownership import EXPORT_FILES, MANIFEST_FILE, SEGMENTATION_FILE
 from LungCADLib.storage.results import read_results, write_reports, write_results
 from support.files import as_dicom, write_datasets
+from support.records import edited, finalised
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,7 @@ def reported(models, tmp_path_factory):
     root = tmp_path_factory.mktemp("reported")
     scan = write_datasets(as_dicom(chest_phantom().hu.block_averaged(2)), root / "ct")
     LungCADLib.measure(scan, [DEMO_NODULES[0].center_lps_mm], root / "results", models=models)
-    review(root / "results", Review.ACCEPTED)
+    finalised(root / "results")
     LungCADLib.report(root / "results")
     assert (root / "results" / "report.txt").read_text().startswith("FINAL")
     return root / "results"
@@ -37,9 +38,7 @@ def folder(reported, tmp_path):
 
 
 def review(folder, verdict):
-    stored = read_results(folder)
-    nodule = replace(stored.findings.nodule(1), review=verdict)
-    write_results(stored.findings.with_nodules([nodule]), folder, replacing=stored.stamp)
+    edited(folder, lambda record: statements.reviewed(record, [1], verdict))
 
 
 def contents(folder):
@@ -103,7 +102,7 @@ def test_someones_file_is_never_replaced(folder, name, has_manifest):
 
 def test_someones_files_stay_where_we_write_none(reported, tmp_path):
     (tmp_path / "seg.dcm").write_text("Someone's own")
-    write_results(LungCADLib.load(reported), tmp_path)
+    write_results(read_results(reported).record, tmp_path)
     review(tmp_path, Review.REJECTED)
     assert tmp_path / "seg.dcm" not in LungCADLib.report(tmp_path)
     assert (tmp_path / "seg.dcm").read_text() == "Someone's own"

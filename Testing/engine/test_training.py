@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,6 @@ import torch
 import LungCADLib
 from LungCADLib.common.errors import LungCADError
 from LungCADLib.evaluation.auc import auc
-from LungCADLib.findings.nodule import Review
 from LungCADLib.imaging.anatomy import Part
 from LungCADLib.imaging.geometry import Volume, as_point
 from LungCADLib.inference.malignancy import families
@@ -21,7 +21,6 @@ from LungCADLib.inference.models import NETWORKS, SHIPPED, Models
 from LungCADLib.inference.networks.whole_scan import ScanAttention
 from LungCADLib.inference.recipe import Recipe
 from LungCADLib.scans.phantom import Sphere, chest_phantom
-from LungCADLib.storage.results import write_results
 from LungCADLib.training import lidc, whole_scan
 from LungCADLib.training.chests import ChestLabels, chest_labels
 from LungCADLib.training.folds import member_rows, patient_folds
@@ -224,10 +223,7 @@ def test_luna16_tables_and_corrected_results_are_split_by_patient(site, models, 
     findings = LungCADLib.analyze(site / "1.2.0.nrrd", tmp_path / "unread", models=models)
     with pytest.raises(LungCADError, match="unreviewed"):
         LungCADLib.train(tmp_path / "unread", tmp_path / "out")
-    write_results(
-        findings.with_nodules([replace(findings.nodule(1), review=Review.ACCEPTED)]),
-        tmp_path / "read",
-    )
+    LungCADLib.review(shutil.copytree(tmp_path / "unread", tmp_path / "read"), accept=[1])
     (tmp_path / "outcomes.csv").write_text("path,patient_id,id,outcome\nread,P,1,cancer\n")
     (cube,) = SiteData(tmp_path / "outcomes.csv", None, models, lambda *_: None).cubes("train")
     assert (cube.outcome, cube.is_outlined, cube.volume_mm3) == (

@@ -173,7 +173,7 @@ def test_an_interrupted_run_leaves_nothing_behind(reader, phantom, interruption)
     volume = reader.load(phantom)
     reader.click("analyze")
     wait_until_searching(reader)
-    shared = Path(reader.session.reading.case.shared_scan).parent
+    shared = Path(reader.session.reading.case.handle).parent
     if interruption == "close the scene":
         reader.scene.Clear()
     else:
@@ -191,7 +191,7 @@ def test_quitting_mid_run_leaves_no_process_and_no_file(reader, phantom):
     reader.load(phantom)
     reader.click("analyze")
     wait_until_searching(reader)
-    shared = Path(reader.session.reading.case.shared_scan).parent
+    shared = Path(reader.session.reading.case.handle).parent
     assert shared.stat().st_mode & 0o077 == 0
     assert worker_pids()
 

@@ -140,7 +140,9 @@ def test_merge_and_split(reading, true_nodules):
     before = reading.findings
     reading.click("split")
     reading.wait()
-    volumes = [reading.findings.nodule(key).whole.volume_mm3 for key in (merged.id, before.next_id)]
+    volumes = [
+        reading.findings.nodule(key).whole.volume_mm3 for key in (merged.id, max(before.by_id) + 1)
+    ]
     assert sorted(volumes) == pytest.approx(sorted(part.whole.volume_mm3 for part in parts))
     assert_undo_and_redo(reading, before)
 

@@ -218,7 +218,7 @@ def test_random_edits_undos_and_reopenings_keep_everything_in_agreement(
         reader.wait(lambda: not reader.findings.pending_points)
         reader.assert_all_agree()
     reader.wait()
-    assert all(nodule.assessment for nodule in reader.findings.all_nodules)
+    assert all(nodule.assessment for nodule in reader.findings.shown)
 
 
 def test_slicer_reads_the_exported_segmentation(reading, results):

@@ -100,7 +100,7 @@ def test_stored_results_come_with_their_corrections_and_can_be_linked(
     reader.click("add_prior_folder", shutil.copytree(exams.results[1], tmp_path / "prior"))
     reader.wait()
     prior = reader.findings.priors[0].findings
-    assert prior.record_uid == LungCADLib.load(exams.results[1]).record_uid
+    assert prior.key == LungCADLib.load(exams.results[1]).key
     new, gone = exams.nodule(reader.findings, "new"), exams.nodule(prior, "resolved", 1)
     reader.select(new.id)
     reader.choose(
@@ -181,6 +181,7 @@ def test_export_and_copy(reader, database, tmp_path):
     assert desktop.application.clipboard().text().startswith("PRELIMINARY")
     reader.select(*(nodule.id for nodule in reader.findings.nodules))
     reader.click("accept")
+    reader.press("F")
     reader.click("to_database")
     reader.click("export", tmp_path)
     reader.wait()

@@ -5,6 +5,7 @@ import pytest
 import slicer
 from PySide6.QtCore import Qt
 
+from LungCADLib.findings.decisions import Decisions
 from LungCADLib.findings.nodule import Review
 from LungCADLib.imaging.anatomy import Lobe
 from LungCADLib.scans.phantom import chest_phantom
@@ -170,7 +171,7 @@ def test_keys_do_nothing_while_another_module_shows(reading):
     reading.select(1)
     reading.module.exit()
     reading.press("X")
-    assert not reading.findings.holds_readers_work
+    assert reading.session.reading.record.decisions == Decisions()
 
 
 def test_the_card_has_three_planes_and_says_what_the_score_rests_on(reading):
@@ -204,5 +205,5 @@ def test_findings_that_arrive_during_a_drag_are_not_taken_for_deleted(reading):
     reading.widget("sensitivity").setValue(95)
     points.InvokeEvent(points.PointEndInteractionEvent)
     reading.settle()
-    assert not reading.findings.holds_readers_work
+    assert reading.session.reading.record.decisions == Decisions()
     reading.assert_all_agree()

@@ -1,17 +1,22 @@
-"""One scan's findings, their history, and the worker's part in keeping them complete."""
+"""One scan's record, its history, and the worker's part in keeping it complete."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
+from LungCADLib.api import tasks
+from LungCADLib.api.planner import Step, missing_steps
+from LungCADLib.common.errors import LungCADError
 from LungCADLib.findings import editing
 from LungCADLib.findings.findings import Findings, PendingPoint, Status
+from LungCADLib.findings.model_output import ModelOutput
 from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.record import Record
 from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Point, Volume
 from LungCADLib.worker import protocol
 from LungCADPanel.presenter.history import History
-from LungCADPanel.presenter.needs import Need, needs_of
 from LungCADPanel.presenter.worker_client import WorkerClient
 
 UNIDENTIFIED = ""  # the pixel hash until the worker has read the scan
@@ -37,18 +42,19 @@ class Listener:
     on_progress: Callable[[], None]
     on_message: Callable[[str], None]
     on_pointed_at: Callable[["Case", int], None]
-    case_of: Callable[[Findings], "Case | None"]  # for a prior whose scan is in the scene
+    case_of: Callable[[Record], "Case | None"]  # for a prior whose scan is in the scene
+    check: Callable[["Case", Record], None]  # raises if other cases rule a change out
 
 
 class Case:
-    """After every change the case works out what its findings lack and asks for that, and
-    withdraws what they no longer lack. So a stale answer is never applied, and undo, a reopened
+    """After every change the case asks the planner what its record lacks, sends for that, and
+    withdraws what it no longer lacks. So a stale answer is never applied, and undo, a reopened
     scene and a dead worker need no care of their own."""
 
     def __init__(
-        self, findings: Findings, scan: LoadedScan, worker: WorkerClient, listener: Listener
+        self, record: Record, scan: LoadedScan, worker: WorkerClient, listener: Listener
     ) -> None:
-        self.findings = findings
+        self.record = record
         self.history = History()
         self.progress: Progress | None = None
         self._scan = scan
@@ -62,51 +68,49 @@ class Case:
         self._is_warm = False
 
     @property
+    def findings(self) -> Findings:
+        return self.record.findings
+
+    @property
     def hu(self) -> Volume:
         return Volume(self._scan.voxels().turned_towards(AXIAL_AXES).values, self.findings.grid)
 
     @property
-    def shared_scan(self) -> str:
+    def handle(self) -> str:
         self._shared = self._shared or self._worker.share(*self._scan.for_sharing())
         return self._shared
 
-    def set(self, findings: Findings) -> None:
+    def set(self, record: Record) -> None:
         """Take a change that is not the reader's to undo."""
-        cored = [
-            nodule.with_core_if_needed(self.hu)
-            for nodule in findings.all_nodules
-            if nodule.lacks_core
-        ]
-        self.findings = findings.with_nodules(cored) if cored else findings
+        self.record = record
+        for step in self._steps():
+            if step.task is None:
+                self.record = step.apply(self.record, None)
         self.listener.on_change(self)
         self.ask_for_what_is_missing()
 
-    def edit(self, findings: Findings) -> None:
-        self.history.record(self.findings, findings)
+    def edit(self, record: Record) -> None:
+        self.listener.check(self, record)
+        self.history.note(self.record, record)
         self._failed.clear()
-        self.set(findings)
+        self.set(record)
 
     def edit_nodules(self, nodules: Iterable[Nodule]) -> None:
-        self.edit(self.findings.with_nodules(nodules))
+        self.edit(self.record.with_nodules(nodules))
 
     def undo(self) -> None:
-        if pending := self.findings.pending_points:
-            self.set(replace(self.findings, pending_points=pending[:-1]))
-        else:
-            self.set(self.history.undo(self.findings))
+        self.set(self.history.undo(self.record, partial(self.listener.check, self)))
 
     def redo(self) -> None:
-        self.set(self.history.redo(self.findings))
+        self.set(self.history.redo(self.record, partial(self.listener.check, self)))
 
     def point_at(self, point_lps_mm: Point, moves: int | None = None) -> None:
         """Add the nodule at a point, or move one there."""
-        if not self.findings.grid.contains(point_lps_mm):
-            self.listener.on_message("That point lies outside the scan.")
-            self.set(self.findings)
-            return
-        kept = (one for one in self.findings.pending_points if moves is None or one.moves != moves)
-        self._failed.clear()
-        self.set(replace(self.findings, pending_points=(*kept, PendingPoint(point_lps_mm, moves))))
+        try:
+            self.edit(editing.with_point(self.record, point_lps_mm, moves))
+        except LungCADError as error:
+            self.listener.on_message(str(error))
+            self.set(self.record)  # which takes the point out of the scene
 
     def warm_up(self) -> None:
         """Have the worker read the scan now, so that the first click is quick."""
@@ -117,7 +121,7 @@ class Case:
     def analyze(self, *, thorough: bool = False) -> None:
         self.cancel()
         self.warm_up()
-        request = protocol.Analyze(self.shared_scan, thorough)
+        request = tasks.Analyze(self.handle, thorough)
         self._analysis = self._worker.send(
             request, self._on_analysed, self._on_failed, self._on_progress
         )
@@ -138,45 +142,60 @@ class Case:
             self._shared = None
 
     def ask_for_what_is_missing(self) -> None:
-        needs = list(needs_of(self))
-        if (needs or self._wants_worker) and not self._is_warm:
-            describe = Need(
-                "description", lambda: protocol.Describe(self.shared_scan), self._on_described, ""
+        steps = [step for step in self._steps() if step.task]
+        if (steps or self._wants_worker) and not self._is_warm:
+            steps.insert(
+                0, Step("description", lambda: tasks.Describe(self.handle), self._described)
             )
-            needs.insert(0, describe)
-        for key in self._asked.keys() - {need.key for need in needs}:
+        for key in self._asked.keys() - {step.key for step in steps}:
             self._worker.cancel(self._asked.pop(key))
-        for need in needs:
-            if need.key not in self._asked and need.key not in self._failed:
-                on_result, on_error = partial(self._answered, need), partial(self._refused, need)
-                self._asked[need.key] = self._worker.send(need.request(), on_result, on_error)
+        for step in steps:
+            if step.task and step.key not in self._asked and step.key not in self._failed:
+                on_result, on_error = partial(self._answered, step), partial(self._refused, step)
+                self._asked[step.key] = self._worker.send(step.task(), on_result, on_error)
 
-    def _answered(self, need: Need, result: Any) -> None:
-        del self._asked[need.key]
-        need.on_result(result)
+    def _steps(self) -> list[Step]:
+        def pixels_of(record: Record) -> Case | None:
+            return self if record is self.record else self.listener.case_of(record)
 
-    def _refused(self, need: Need, cause: str) -> None:
-        del self._asked[need.key]
-        self._failed.add(need.key)  # until the reader acts again
-        self.listener.on_message(f"{need.failure} {cause}".strip())
+        return list(missing_steps(self.record, pixels_of))
 
-    def _on_described(self, blank: Findings) -> None:
-        self._is_warm = True
-        findings = self.findings
-        if findings.pixel_hash == UNIDENTIFIED:
-            findings = replace(
-                findings, source=blank.source, pixel_hash=blank.pixel_hash, models=blank.models
+    def _answered(self, step: Step, result: Any) -> None:
+        del self._asked[step.key]
+        self.set(step.apply(self.record, result))
+        if isinstance(step.key, PendingPoint) and (nodules := self.findings.nodules):
+            point = step.key.lps_mm
+            there = min(
+                nodules,
+                key=lambda one: (
+                    not one.whole.outline.contains(point),
+                    math.dist(one.center_lps_mm, point),
+                ),
             )
-        self.set(findings.for_scorer(blank.models["malignancy"], blank.score_basis))
+            self.listener.on_pointed_at(self, there.id)
+
+    def _refused(self, step: Step, cause: str) -> None:
+        del self._asked[step.key]
+        self._failed.add(step.key)  # until the reader acts again
+        self._is_warm = False  # the models may have been changed
+        self.listener.on_message(f"{step.failure} {cause}".strip())
+
+    def _described(self, record: Record, blank: Record) -> Record:
+        self._is_warm = True
+        if record.pixel_hash == UNIDENTIFIED:
+            record = replace(record, source=blank.source, pixel_hash=blank.pixel_hash)
+            record = record.with_output(versions=blank.output.versions)
+        scorer = (blank.output.scorer, blank.output.score_basis)
+        return replace(record, output=record.output.for_scorer(*scorer))
 
     def _on_progress(self, stage: str, fraction: float) -> None:
         self.progress = Progress(stage, fraction)
         self.listener.on_progress()
 
-    def _on_analysed(self, fresh: Findings) -> None:
+    def _on_analysed(self, fresh: ModelOutput) -> None:
         self._end_analysis()
         self.history.redoable.clear()
-        self.set(editing.keeping_readers_work(self.findings, fresh))
+        self.set(self.record.with_search(fresh))
 
     def _on_failed(self, cause: str) -> None:
         self._end_analysis()
@@ -185,7 +204,7 @@ class Case:
                 f"Analysing again failed, so the earlier results stand. {cause}"
             )
         else:
-            self.set(replace(self.findings, status=Status.FAILED, failure=cause))
+            self.set(self.record.with_output(status=Status.FAILED, failure=cause))
 
     def _end_analysis(self) -> None:
         self._analysis = self.progress = None

@@ -1,72 +1,50 @@
-"""Undo and redo of a reader's changes.
+"""Undo and redo. They swap the reader's decisions, and leave the models' output as it is."""
 
-A step holds only what the reader changed, so undoing it leaves alone whatever the worker has
-delivered since.
-"""
+from collections.abc import Callable
+from dataclasses import replace
 
-from dataclasses import dataclass, replace
-from typing import Any
-
-from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.decisions import Decisions
 from LungCADLib.findings.nodule import Nodule
-
-# The parts of the findings, besides the nodules, that a reader sets.
-READERS_FIELDS: tuple[str, ...] = ("context", "links")
-
-
-@dataclass(frozen=True)
-class Step:
-    """How to go back: each changed nodule as it was, or None if it did not exist."""
-
-    nodules: dict[int, Nodule | None]
-    fields: dict[str, Any]
-
-    def applied_to(self, findings: Findings) -> tuple[Findings, "Step"]:
-        """The findings after this step, and the step that reverses it."""
-        reverse = Step(
-            {key: findings.by_id.get(key) for key in self.nodules},
-            {name: getattr(findings, name) for name in self.fields},
-        )
-        others = tuple(nodule for nodule in findings.all_nodules if nodule.id not in self.nodules)
-        changed = replace(findings, all_nodules=others, **self.fields)
-        return changed.with_nodules(filter(None, self.nodules.values())), reverse
+from LungCADLib.findings.record import Record
 
 
 class History:
     def __init__(self) -> None:
-        self.undoable: list[Step] = []
-        self.redoable: list[Step] = []
+        self.undoable: list[Decisions] = []
+        self.redoable: list[Decisions] = []
 
-    def record(self, before: Findings, after: Findings) -> None:
-        nodules = {
-            key: before.by_id.get(key)
-            for key, nodule in after.by_id.items()
-            if nodule != before.by_id.get(key)
-        }
-        fields = {
-            field: getattr(before, field)
-            for field in READERS_FIELDS
-            if getattr(before, field) != getattr(after, field)
-        }
-        if nodules or fields:
-            self.undoable.append(Step(nodules, fields))
+    def note(self, before: Record, after: Record) -> None:
+        if after.decisions != before.decisions:
+            self.undoable.append(before.decisions)
             self.redoable.clear()
 
-    def states_of(self, nodule_id: int) -> list[Nodule]:
+    def states_of(self, record: Record, nodule: Nodule) -> list[Nodule]:
         """What undo or redo would make of a nodule, the nearest first."""
-        steps = (*reversed(self.undoable), *reversed(self.redoable))
-        return [nodule for step in steps if (nodule := step.nodules.get(nodule_id))]
+        states = (*reversed(self.undoable), *reversed(self.redoable))
+        return list(filter(None, (record.nodule_under(one, nodule.tracking_uid) for one in states)))
 
-    def undo(self, findings: Findings) -> Findings:
-        return _move(self.undoable, self.redoable, findings)
+    def undo(self, record: Record, check: Callable[[Record], None]) -> Record:
+        return _move(self.undoable, self.redoable, record, check)
 
-    def redo(self, findings: Findings) -> Findings:
-        return _move(self.redoable, self.undoable, findings)
+    def redo(self, record: Record, check: Callable[[Record], None]) -> Record:
+        return _move(self.redoable, self.undoable, record, check)
 
 
-def _move(source: list[Step], target: list[Step], findings: Findings) -> Findings:
-    if not source:
-        return findings
-    findings, reverse = source.pop().applied_to(findings)
-    target.append(reverse)
-    return findings
+def _move(
+    source: list[Decisions],
+    target: list[Decisions],
+    record: Record,
+    check: Callable[[Record], None],
+) -> Record:
+    """Nothing moves if `check` refuses the result."""
+    while source:
+        decisions = source[-1]
+        if record.source.acquisition.date is None:  # its comparisons rest on its having a date
+            decisions = replace(decisions, date=decisions.date or record.date)
+        moved = record.with_decisions(decisions)
+        check(moved)
+        source.pop()
+        if decisions != record.decisions:  # a click on a known nodule has changed nothing
+            target.append(record.decisions)
+            return moved
+    return record

@@ -1,13 +1,14 @@
 """Choosing priors: analysing them, asking what is unknown, and adding them when both are ready."""
 
-import datetime
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from LungCADLib.common.errors import ComparisonError, LungCADError
+from LungCADLib.common.errors import ComparisonError
 from LungCADLib.findings import comparing
+from LungCADLib.findings.decisions import Decisions
 from LungCADLib.findings.findings import Findings, Status
+from LungCADLib.scans.identity import patient_differences
 from LungCADLib.storage.results import read_results
 from LungCADPanel.presenter.case import UNIDENTIFIED
 from LungCADPanel.presenter.reading import Reading
@@ -52,7 +53,11 @@ class PriorChooser:
         if volume not in self._session.readings:
             scan = self._session.scene_volume(volume)
             if held := next(
-                (one.findings for one in current.findings.priors if scan.is_scan_of(one.findings)),
+                (
+                    one.record
+                    for one in current.record.priors
+                    if scan.is_scan_of(one.record.findings)
+                ),
                 None,
             ):
                 self._session.adopt(volume, held)
@@ -90,12 +95,7 @@ class PriorChooser:
         """Give the date that was asked for, or confirm the patient."""
         wanted, question = self._first(), self.question
         if wanted and question and question.undated:
-            try:
-                date = datetime.datetime.strptime(text.strip(), "%Y-%m-%d").date()
-            except ValueError:
-                raise LungCADError(f"Write the date as YYYY-MM-DD, not '{text}'.") from None
-            findings = question.undated.findings
-            question.undated.case.set(replace(findings, source=findings.source.dated(date)))
+            question.undated.state_date(text)
         elif wanted:
             wanted.same_patient = True
         self._advance()
@@ -140,8 +140,10 @@ class PriorChooser:
 
     def _add(self, wanted: _Wanted) -> None:
         case = wanted.current.case
+        earlier = replace(wanted.prior.record, copied_decisions=wanted.prior.filed or Decisions())
+        loaded = [one.record.uid for one in self._session.readings.values()]
         try:
-            case.set(comparing.with_prior(case.findings, wanted.prior.findings, same_patient=True))
+            case.set(comparing.with_prior(case.record, earlier, same_patient=True, besides=loaded))
         except ComparisonError as error:
             self._session.say(str(error))
 
@@ -150,7 +152,7 @@ def _question(wanted: _Wanted) -> Question | None:
     current, prior = wanted.current.findings, wanted.prior.findings
     if UNIDENTIFIED in (current.pixel_hash, prior.pixel_hash) or current.prior(prior.key):
         return None
-    differences = comparing.patient_differences(current.source.patient, prior.source.patient)
+    differences = patient_differences(current.source.patient, prior.source.patient)
     if differences and not wanted.same_patient:
         return Question(
             f"These scans differ in the patient's {', '.join(differences)}. Is it the same patient?"

@@ -1,14 +1,16 @@
 """A case tied to its volume and result nodes: edits flow in from them, and findings out."""
 
+import datetime
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from LungCADLib.common.errors import ResultsError
-from LungCADLib.findings import editing
+from LungCADLib.common.errors import LungCADError, ResultsError
+from LungCADLib.findings import editing, statements
+from LungCADLib.findings.decisions import Decisions
 from LungCADLib.findings.findings import Findings
 from LungCADLib.findings.nodule import Nodule, Review
+from LungCADLib.findings.record import Record
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import Advice
 from LungCADLib.reports.columns import Column, review_columns
@@ -27,27 +29,37 @@ class Reading:
     """Attributes:
     selection: Ids of the selected nodules; the first is the one on show.
     stamps: For each results folder that was opened or saved, what it held then.
+    filed: The decisions as they were last opened or saved.
     """
 
     def __init__(
         self,
         volume: SceneVolume,
-        findings: Findings,
+        record: Record,
         store: Node | None,
         worker: WorkerClient,
         listener: Listener,
         on_edit: Callable[[], None],
     ) -> None:
         self.volume = volume
-        self.case = Case(findings, volume, worker, listener)
+        self.case = Case(record, volume, worker, listener)
         self.nodes = ResultNodes(
-            volume, store, findings, on_edit, lambda key: listener.on_pointed_at(self.case, key)
+            volume,
+            store,
+            record.findings,
+            on_edit,
+            lambda key: listener.on_pointed_at(self.case, key),
         )
-        self._report = Report(findings)
+        self._report = Report(record.findings)
+        self.filed: Decisions | None = None
         self.selection: list[int] = []
         self.stamps: dict[Path, str] = {}
         self._pixels_time = volume.pixels_time()
-        self._lobes_seen: set[tuple[object, ...]] = set()
+        self._lobes_seen: dict[str, tuple[object, ...]] = {}  # by outline
+
+    @property
+    def record(self) -> Record:
+        return self.case.record
 
     @property
     def findings(self) -> Findings:
@@ -87,20 +99,19 @@ class Reading:
         return self.findings.pixel_hash == UNIDENTIFIED or not self.volume.is_scan_of(self.findings)
 
     def show(self, *, visible: bool, with_lobes: bool, view_ids: list[str]) -> None:
-        self.nodes.show(self.findings, self.columns, self.current)
+        self.nodes.show(self.record, self.columns, self.current)
         self.nodes.display(visible=visible, with_lobes=with_lobes, view_ids=view_ids)
 
     def take_edits(self) -> None:
         """Carry whatever the reader has done to the nodes into the findings, as one step."""
         made = self.nodes.edits() if self.nodes.is_whole else []
-        findings = self.findings
+        record = self.record
         for edit in made:
-            if not isinstance(edit, edits.PointPlaced) and edit.nodule_id in findings.by_id:
-                findings = findings.with_nodules(
-                    [self._edited(findings.nodule(edit.nodule_id), edit)]
-                )
-        if findings is not self.findings:
-            self.case.edit(findings)
+            if not isinstance(edit, edits.PointPlaced) and edit.nodule_id in record.findings.by_id:
+                nodule = record.findings.nodule(edit.nodule_id)
+                record = record.with_nodules([self._edited(nodule, edit)])
+        if any(not isinstance(edit, edits.PointPlaced) for edit in made):
+            self.case.edit(record)
         for edit in made:
             if isinstance(edit, edits.PointPlaced):
                 self.case.point_at(edit.lps_mm, edit.moves)
@@ -109,33 +120,35 @@ class Reading:
         lobes = SceneLobes(self.volume.node)
         if not (state := lobes.state):
             return
-        keys = {
-            (state, one.id, one.whole.outline.digest, one.segmented_lobe): one
-            for one in self.findings.shown
-        }
-        located = [
-            replace(keys[key], segmented_lobe=lobes.lobe_of(keys[key]))
-            for key in keys.keys() - self._lobes_seen
-        ]
-        self._lobes_seen |= {
-            (state, one.id, one.whole.outline.digest, one.segmented_lobe) for one in located
-        }
-        if changed := [one for one in located if one != self.findings.nodule(one.id)]:
-            self.case.set(self.findings.with_nodules(changed))
+        known = self.record.output.segmented_lobes
+        located = dict(known)
+        for nodule in self.findings.shown:
+            if self._lobes_seen.get(digest := nodule.whole.outline.digest) != state:
+                self._lobes_seen[digest] = state
+                located.pop(digest, None)
+                located |= {digest: lobe} if (lobe := lobes.lobe_of(nodule)) else {}
+        if located != known:
+            self.case.set(self.record.with_output(segmented_lobes=located))
 
-    def tell(self, nodule_id: int, **reader_input: Any) -> None:
+    def tell(self, nodule_id: int, **said: object) -> None:
         """Set fields of a nodule's `ReaderInput`."""
-        if nodule := self.findings.by_id.get(nodule_id):
-            told = replace(nodule, reader=replace(nodule.reader, **reader_input))
-            self.case.edit_nodules([told])
+        if nodule_id in self.findings.by_id:
+            self.case.edit(statements.overridden(self.record, nodule_id, said))
+
+    def state_date(self, text: str) -> None:
+        try:
+            date = datetime.datetime.strptime(text.strip(), "%Y-%m-%d").date()
+        except ValueError:
+            raise LungCADError(f"Write the date as YYYY-MM-DD, not '{text}'.") from None
+        self.case.edit(self.record.stating(date=date))
 
     def save(self, folder: Path) -> None:
         if self.findings.pixel_hash == UNIDENTIFIED:
             raise ResultsError("There is nothing to save yet.")
         folder = folder.resolve()
-        self.stamps[folder] = write_results(
-            self.findings, folder, replacing=self.stamps.get(folder)
-        )
+        self.stamps[folder] = write_results(self.record, folder, replacing=self.stamps.get(folder))
+        self.filed = self.record.decisions
+        self.case.listener.on_change(self.case)
 
     def close(self) -> None:
         self.case.close()
@@ -144,12 +157,12 @@ class Reading:
     def _edited(self, nodule: Nodule, edit: edits.Edit) -> Nodule:
         match edit:
             case edits.SegmentReturned():
-                reviews = (one.review for one in self.case.history.states_of(nodule.id))
+                reviews = (one.review for one in self.case.history.states_of(self.record, nodule))
                 kept = next((one for one in reviews if one is not Review.REJECTED), None)
                 return replace(nodule, review=kept or Review.UNREVIEWED)
             case edits.SegmentPainted(of_core=False):
                 # The Segment Editor's undo restores the mask alone; its sizes come back with it.
-                for earlier in self.case.history.states_of(nodule.id):
+                for earlier in self.case.history.states_of(self.record, nodule):
                     if earlier.whole.outline.has_mask(edit.mask):
                         return editing.with_outline(nodule, earlier.whole, self.case.hu)
                 return editing.repaint(nodule, edit.mask, self.case.hu)

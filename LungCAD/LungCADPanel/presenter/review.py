@@ -1,9 +1,8 @@
 """What a reader can do with the selected nodules."""
 
-from dataclasses import replace
-
-from LungCADLib.common.errors import LungCADError
-from LungCADLib.findings import editing
+from LungCADLib.api.finalising import finalised
+from LungCADLib.common.errors import LungCADError, NotReadyError
+from LungCADLib.findings import editing, statements
 from LungCADLib.findings.nodule import Review
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
@@ -25,7 +24,8 @@ class ReviewActions:
         """Accept or reject the selection, then go to the next unreviewed nodule, if there is one."""
         reading = self._with_selection()
         last = order.index(reading.selected[-1].id)
-        reading.case.edit_nodules(replace(nodule, review=review) for nodule in reading.selected)
+        ids = [nodule.id for nodule in reading.selected]
+        reading.case.edit(statements.reviewed(reading.record, ids, review))
         waiting = [
             key
             for key in order[last + 1 :] + order[:last]
@@ -36,9 +36,21 @@ class ReviewActions:
 
     def confirm_suggestions(self) -> None:
         reading = self._with_selection()
-        reading.case.edit_nodules(
-            editing.confirm_suggestions(reading.findings, nodule) for nodule in reading.selected
+        reading.case.edit(
+            statements.confirmed(reading.record, [one.id for one in reading.selected])
         )
+
+    def finalise(self, reader: str | None) -> None:
+        """Sign the exam, or else go to the first finding that is still unreviewed."""
+        reading = self._session.working_reading()
+        if reading.case.progress:
+            raise NotReadyError("The analysis is still running.")
+        try:
+            reading.case.edit(finalised(reading.record, reader))
+        except NotReadyError as error:
+            if error.unreviewed:
+                self._session.select([error.unreviewed[0]])
+            raise
 
     def start_adding(self) -> None:
         reading = self._session.working_reading()
@@ -59,7 +71,7 @@ class ReviewActions:
 
     def set_min_score(self, min_score: float) -> None:
         if reading := self._session.reading:
-            reading.case.set(reading.findings.with_min_score(min_score))
+            reading.case.set(reading.record.with_min_score(min_score))
 
     def undo(self) -> None:
         if reading := self._session.reading:

@@ -8,20 +8,22 @@ import slicer
 import vtk
 
 from LungCADLib.common.errors import LungCADError, ResultsError
-from LungCADLib.findings.comparing import with_prior
+from LungCADLib.findings.decisions import Decisions
 from LungCADLib.findings.findings import Findings
+from LungCADLib.findings.record import Record
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm
 from LungCADLib.scans.scan import Source
 from LungCADLib.storage.results import read_results
 from LungCADLib.worker import protocol
 from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener
+from LungCADPanel.presenter.prior_copies import PriorCopies
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.worker_client import WorkerClient
 from LungCADPanel.scene.coordinates import Node
 from LungCADPanel.scene.heat_map import HeatMapOverlay
 from LungCADPanel.scene.observers import Observers
 from LungCADPanel.scene.other_editors import OverlapGuard
-from LungCADPanel.scene.result_nodes import VOLUME_ROLE, remove_store, stored_findings, stores_in
+from LungCADPanel.scene.result_nodes import VOLUME_ROLE, remove_store, stored_record, stores_in
 from LungCADPanel.scene.views import SliceViews, aim_cameras, layout_of, set_lung_window
 from LungCADPanel.scene.volumes import FileForInstance, SceneVolume, add_volume, scalar_volumes
 
@@ -64,12 +66,14 @@ class Session:
         self._file_for_instance = file_for_instance
         self._is_behind = True
         self._unusable: set[Node] = set()
+        self._copies = PriorCopies(self.readings, self.say)
         self._listener = Listener(
             self._on_case_change,
             lambda: self.on_progress(),
             self.say,
             self._on_pointed_at,
             self._case_of,
+            self._copies.check,
         )
         self._observers, self._volume_observers = Observers(), Observers()
         self._heat_map = HeatMapOverlay(scene, self.views)
@@ -123,7 +127,7 @@ class Session:
         if volume := self._volume_of(findings):
             then(volume)
         else:
-            request = protocol.Load(self.worker.new_stem(), findings)
+            request = protocol.Load(self.worker.new_stem(), findings.source, findings.pixel_hash)
             self._loading[request.scan] = self.worker.send(request, take, self.say)
             self.say("Reading the scan…")
 
@@ -150,31 +154,26 @@ class Session:
 
     def reading_of(self, findings: Findings) -> Reading | None:
         """The reading that holds these findings, or a later state of them."""
-        return next(
-            (
-                one
-                for one in self.readings.values()
-                if one.findings.record_uid == findings.record_uid
-                and one.findings.key == findings.key
-            ),
-            None,
-        )
+        same = (one for one in self.readings.values() if one.findings.key == findings.key)
+        return next((one for one in same if one.findings.pixel_hash == findings.pixel_hash), None)
 
     def open_results(self, folder: Path, volume: Node | None = None) -> None:
         """Put a results folder's findings on a volume, by default the chosen one."""
         stored, volume = read_results(folder), volume or self.volume
         if volume is None or not self.scene_volume(volume).is_scan_of(stored.findings):
             raise ResultsError("These results were made on another scan. Load and choose that one.")
-        self.adopt(volume, stored.findings).stamps[folder.resolve()] = stored.stamp
+        reading = self.adopt(volume, stored.record)
+        reading.stamps[folder.resolve()], reading.filed = stored.stamp, stored.record.decisions
+        self._copies.share(reading.case)
 
-    def adopt(self, volume: Node, findings: Findings) -> Reading:
+    def adopt(self, volume: Node, record: Record) -> Reading:
         if reading := self.readings.get(volume):
-            if reading.findings.work_is_in(findings):
+            if reading.record.work_is_in(record):
                 self._drop(reading)
                 remove_store(reading.nodes.store)
             else:
                 self._set_aside(reading, "Your earlier findings are kept in the scene, hidden.")
-        reading = self._attach(volume, findings, None)
+        reading = self._attach(volume, record, None)
         self.refresh()
         return reading
 
@@ -271,13 +270,13 @@ class Session:
         self._is_behind = True
         self.defer(self.catch_up)
 
-    def _blank(self, node: Node) -> Findings:
-        return Findings(Source(self.scene_volume(node).voxels().grid), UNIDENTIFIED)
+    def _blank(self, node: Node) -> Record:
+        return Record(Source(self.scene_volume(node).voxels().grid), UNIDENTIFIED)
 
     def _reopen(self, node: Node, store: Node) -> None:
         try:
-            findings = stored_findings(store)
-            volume = self.scene_volume(node)
+            record = stored_record(store)
+            findings, volume = record.findings, self.scene_volume(node)
             if not (
                 volume.is_scan_of(findings) if findings.pixel_hash else volume.lies_as(findings)
             ):
@@ -288,26 +287,27 @@ class Session:
             self._unusable.add(store)
             self.message = str(error)
         else:
-            self._attach(node, findings, store)
+            self._attach(node, record, store)
 
-    def _left_behind_for(self, node: Node) -> Findings | None:
+    def _left_behind_for(self, node: Node) -> Record | None:
         """The findings that were set aside when this scan was last in the scene."""
         for store in reversed(stores_in(self.scene)):
             if store.GetNodeReference(VOLUME_ROLE) is None:
                 with contextlib.suppress(ResultsError):
-                    findings = stored_findings(store)
-                    if self.scene_volume(node).is_scan_of(findings):
+                    record = stored_record(store)
+                    if self.scene_volume(node).is_scan_of(record.findings):
                         remove_store(store)
-                        return findings
+                        return record
         return None
 
-    def _attach(self, node: Node, findings: Findings, store: Node | None) -> Reading:
+    def _attach(self, node: Node, record: Record, store: Node | None) -> Reading:
         reading = Reading(
-            self.scene_volume(node), findings, store, self.worker, self._listener, self._fall_behind
+            self.scene_volume(node), record, store, self.worker, self._listener, self._fall_behind
         )
         self.readings[node] = reading
         self._watch_volumes()
         reading.take_edits()
+        self._copies.share(reading.case)
         for one in self.readings.values():  # it may be the prior that another was waiting for
             one.case.ask_for_what_is_missing()
         return reading
@@ -315,7 +315,7 @@ class Session:
     def _set_aside(self, reading: Reading, message: str) -> None:
         """Keep a reading's findings in the scene, tied to no volume, if they are worth keeping."""
         self._drop(reading)
-        if reading.findings.all_nodules:
+        if reading.findings.all_nodules or reading.record.decisions != Decisions():
             reading.nodes.set_aside()
             self.message = message
         elif self.scene.IsNodePresent(reading.nodes.store):
@@ -345,19 +345,13 @@ class Session:
             self._volume_observers.add(node, events, self._fall_behind)
 
     def _on_case_change(self, case: Case) -> None:
-        for reading in list(self.readings.values()):
-            if reading.case is case:
-                reading.take_lobes()
-            elif (prior := reading.findings.prior(case.findings.key)) and self._case_of(
-                prior.findings
-            ) is case:
-                updated = with_prior(reading.findings, case.findings)
-                if updated != reading.findings:
-                    reading.case.set(updated)
+        self._copies.share(case)
+        for reading in [one for one in self.readings.values() if one.case is case]:
+            reading.take_lobes()
         self.refresh()
 
-    def _case_of(self, findings: Findings) -> Case | None:
-        return reading.case if (reading := self.reading_of(findings)) else None
+    def _case_of(self, record: Record) -> Case | None:
+        return reading.case if (reading := self.reading_of(record.findings)) else None
 
     def _on_pointed_at(self, case: Case, nodule_id: int) -> None:
         if self.reading and self.reading.case is case:

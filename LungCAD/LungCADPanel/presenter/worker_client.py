@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from LungCADLib.api.tasks import Task
 from LungCADLib.common.errors import ResultsError
 from LungCADLib.common.progress import OnProgress, unreported
 from LungCADLib.imaging.geometry import Array
@@ -29,7 +30,7 @@ Launch = Callable[[list[str], Callable[[bytes], None], Callable[[str], None]], P
 
 @dataclass
 class _Open:
-    request: protocol.Request
+    request: Task
     on_result: Callable[[Any], None]
     on_error: Callable[[str], None]
     on_progress: OnProgress
@@ -78,7 +79,7 @@ class WorkerClient:
 
     def send(
         self,
-        request: protocol.Request,
+        request: Task,
         on_result: Callable[[Any], None],
         on_error: Callable[[str], None],
         on_progress: OnProgress = unreported,

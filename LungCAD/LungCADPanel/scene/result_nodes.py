@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from LungCADLib.findings.findings import Findings
 from LungCADLib.findings.nodule import Nodule, Review
+from LungCADLib.findings.record import Record
 from LungCADLib.reports.columns import Column
-from LungCADLib.storage.findings_json import dump_state, parse_findings
+from LungCADLib.storage.findings_json import dump_record, parse_record
 from LungCADPanel.scene import styles
 from LungCADPanel.scene.axes import AxisLines
 from LungCADPanel.scene.coordinates import Node
@@ -38,8 +39,8 @@ def stores_in(scene: Node) -> list[Node]:
     ]
 
 
-def stored_findings(store: Node) -> Findings:
-    return parse_findings(store.GetText() or "", f"The scene's node '{store.GetName()}'")
+def stored_record(store: Node) -> Record:
+    return parse_record(store.GetText() or "", f"The scene's node '{store.GetName()}'")
 
 
 def remove_store(store: Node) -> None:
@@ -49,7 +50,7 @@ def remove_store(store: Node) -> None:
 
 
 class ResultNodes:
-    """The findings are the truth: a node that the user deletes is made again."""
+    """The record is the truth: a node that the user deletes is made again."""
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class ResultNodes:
         self._on_point_clicked = on_point_clicked
         self._observers = Observers()
         self._is_writing = False
-        self._stored: Findings | None = None
+        self._stored: Record | None = None
         self._drawn: list[Node] = []  # rebuilt from the findings, and so never saved
         self.store: Node = store
         self._saved: dict[str, Node] = {
@@ -84,14 +85,15 @@ class ResultNodes:
         edits = [*self.points.edits(), *self.segments.edits(self._shown)]
         return edits + [edit for lines in self.axes for edit in lines.edits()]
 
-    def show(self, findings: Findings, columns: list[Column], selected: Nodule | None) -> None:
+    def show(self, record: Record, columns: list[Column], selected: Nodule | None) -> None:
+        findings = record.findings
         with self._writing():
             if not self.is_whole:
                 self._build()
             self._shown = findings
-            if findings is not self._stored:
-                self._stored = findings
-                self.store.SetText(dump_state(findings))
+            if record is not self._stored:
+                self._stored = record
+                self.store.SetText(dump_record(record))
                 show_table(self.table, findings, columns)
             self.points.show(findings)
             self.segments.show(findings, self._volume.voxels().grid)

@@ -21,7 +21,7 @@ class Surfaces:
         self._lungs_node, self._nodules_node = lungs_node, nodules_node
         styles.style_surfaces(lungs_node, nodules_node)
         self._lungs: Lungs | None = None
-        self._meshes: dict[int, Any] = {}
+        self._meshes: dict[str, Any] = {}
 
     def show(self, findings: Findings) -> None:
         if findings.lungs and findings.lungs is not self._lungs:

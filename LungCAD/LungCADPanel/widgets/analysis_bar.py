@@ -98,6 +98,7 @@ class AnalysisBar:
 def _exam_lines(reading: Reading) -> list[str]:
     advice, timeline = reading.advice, reading.timeline
     lines = [f"{advice.leading} {advice.exam[advice.leading]}"] if advice.exam else []
+    lines += [reading.report().status_line] if reading.report().signature else []
     if timeline.priors:
         states = [
             growth_wording.follow_up_text(timeline, nodule) for nodule in reading.findings.nodules

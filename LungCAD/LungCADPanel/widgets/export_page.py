@@ -72,10 +72,11 @@ class ExportPage:
         save_results(reading, folder)
         priors = {prior.key: session.reading_of(prior.findings) for prior in report.findings.priors}
         request = protocol.Export(
-            reading.case.shared_scan,
-            {key: earlier.case.shared_scan for key, earlier in priors.items() if earlier},
-            report.findings,
+            reading.case.handle,
+            {key: earlier.case.handle for key, earlier in priors.items() if earlier},
+            reading.record,
             str(folder),
+            reading.stamps[folder.resolve()],
             report.anonymous,
             bool(self._radiomics.isChecked()),
         )

@@ -126,6 +126,6 @@ class GuidelinesPage:
     def _state(self, **stated: Any) -> None:
         def edit() -> None:
             case = self._session.working_reading().case
-            case.edit(replace(case.findings, context=replace(case.findings.context, **stated)))
+            case.edit(case.record.deciding(context=replace(case.findings.context, **stated)))
 
         self._guard(edit)()

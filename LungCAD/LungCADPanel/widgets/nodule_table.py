@@ -124,11 +124,7 @@ class NoduleTable:
 
     def _show_sensitivity(self) -> None:
         findings = self._shown
-        hidden = (
-            len(findings.weaker) + len(findings.all_nodules) - len(findings.shown)
-            if findings
-            else 0
-        )
+        hidden = len(findings.hidden) if findings else 0
         self._hidden.setText(f"{hidden} weaker hidden")
         if findings:
             self._slider.blockSignals(True)

@@ -46,7 +46,11 @@ class PriorPicker:
         self._asking = parts.row(
             self._question, self._date, self._confirm, give_up, stretch=self._question
         )
+        self._scan_date = parts.line_edit("scan_date")
+        self._scan_date.setPlaceholderText("YYYY-MM-DD")
+        self._scan_date.connect("returnPressed()", guard(self._on_scan_date))
         self.widget = parts.column(
+            parts.form([("This scan's date", self._scan_date)]),
             parts.row(self._offered.widget, self._add, from_folder, stretch=self._offered.widget),
             self._asking,
         )
@@ -68,6 +72,8 @@ class PriorPicker:
         options += [(series.label, series) for series in self._series() if series.uid not in loaded]
         self._offered.set_options(options)
         self._add.setEnabled(bool(options))
+        if not self._scan_date.hasFocus():
+            self._scan_date.setText(str((session.reading and session.reading.record.date) or ""))
         question = self._chooser.question
         self._asking.setVisible(self._chooser.is_waiting)
         self._question.setText(question.text if question else "Analysing in the background…")
@@ -83,6 +89,11 @@ class PriorPicker:
                 dicom_database.other_cts_of_patient(uids[0]) if uids else [],
             )
         return self._in_database[1]
+
+    def _on_scan_date(self) -> None:
+        text = self._scan_date.text
+        self._scan_date.clearFocus()
+        self._session.working_reading().state_date(text)
 
     def _on_add(self) -> None:
         session, chosen = self._session, self._offered.value
@@ -222,7 +233,7 @@ class PriorsPage:
 
     def _remove(self) -> None:
         if chosen := self._chosen():
-            chosen[0].case.set(comparing.without_prior(chosen[0].findings, chosen[1].key))
+            chosen[0].case.set(comparing.without_prior(chosen[0].record, chosen[1].key))
 
     def _set_link(self, linked: bool) -> None:
         if (chosen := self._chosen()) and (nodule := chosen[0].current):
@@ -233,7 +244,7 @@ class PriorsPage:
                 self._nodules.value if linked else pairing.partners[nodule.id].id,
                 linked,
             )
-            reading.case.edit(comparing.with_link(reading.findings, link))
+            reading.case.edit(comparing.with_link(reading.record, link))
 
 
 def _caption(

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import qt
 
-from LungCADLib.findings.editing import confirm_suggestions
 from LungCADLib.findings.labels import segment_id
 from LungCADLib.findings.nodule import Review
 from LungCADPanel.presenter.review import ReviewActions
 from LungCADPanel.presenter.session import Session
+from LungCADPanel.settings import Settings
 from LungCADPanel.widgets import parts
 from LungCADPanel.widgets.segment_editor import SegmentEditor
 
@@ -88,6 +88,13 @@ class ReviewBar:
                 ),
                 add("merge", "Merge", "", "Join the selected findings", actions.merge),
                 add("split", "Split", "", "Part the finding at its gap or waist", actions.split),
+                add(
+                    "finalise",
+                    "Finalise",
+                    "F",
+                    "Sign the exam, once every finding is reviewed",
+                    lambda: actions.finalise(Settings.load().reader),
+                ),
             ),
             parts.row(
                 add("undo", "Undo", "Ctrl+Z", "Undo", actions.undo),
@@ -143,14 +150,13 @@ class ReviewBar:
             "confirm_looks": bool(
                 reading
                 and any(
-                    confirm_suggestions(reading.findings, one).reader != one.reader
+                    one.reader.confirming(reading.findings.suggestions(one)) != one.reader
                     for one in selected
                 )
             ),
+            "finalise": bool(reading and not reading.report().signature),
             "lobes": bool(reading and reading.findings.lungs and reading.findings.lungs.parts),
-            "undo": bool(
-                reading and (reading.case.history.undoable or reading.findings.pending_points)
-            ),
+            "undo": bool(reading and reading.case.history.undoable),
             "redo": bool(reading and reading.case.history.redoable),
         }
         for name, is_enabled in enabled.items():

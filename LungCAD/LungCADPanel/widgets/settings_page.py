@@ -13,6 +13,7 @@ class SettingsPage:
         settings = Settings.load()
         self._python = self._line("python", settings.python, "LungCAD's own")
         self._models = self._line("models", settings.models, "the shipped models")
+        self._reader = self._line("reader", settings.reader, "your login name")
         self._thorough = parts.check_box(
             "thorough", "Search all eight mirror images (slower)", lambda: None
         )
@@ -29,6 +30,7 @@ class SettingsPage:
         self._repair.setEnabled(not settings.python)
         self.widget = parts.form(
             [
+                ("Reader's name", self._reader),
                 ("Worker's Python", self._python),
                 ("Model folder", self._models),
                 ("Thorough", self._thorough),
@@ -61,9 +63,12 @@ class SettingsPage:
         self._diagnose()
 
     def _save(self) -> None:
-        settings = Settings(self._python.text.strip(), self._models.text.strip())
-        if settings != Settings.load():
-            settings.save()
+        settings = Settings(
+            self._python.text.strip(), self._models.text.strip(), self._reader.text.strip()
+        )
+        before = Settings.load()
+        settings.save()
+        if (settings.python, settings.models) != (before.python, before.models):
             self._repair.setEnabled(not settings.python)
             self._installation.cancel()  # it was for the settings before
             self._session.worker.restart()

@@ -1,0 +1,149 @@
+"""What a record still lacks. The command line runs these steps to the end, and the panel sends
+them to its worker."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+from LungCADLib.api import tasks
+from LungCADLib.findings import comparing, editing
+from LungCADLib.findings.findings import PendingPoint
+from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.record import PriorRecord, Record
+from LungCADLib.imaging.alignment import Alignment
+from LungCADLib.imaging.geometry import Volume
+from LungCADLib.imaging.measurement import solid_core
+
+
+class Pixels(Protocol):
+    """A scan that is at hand."""
+
+    @property
+    def hu(self) -> Volume: ...
+
+    @property
+    def handle(self) -> str:
+        """What names it in a task."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """Attributes:
+    key: Changes whenever the answer would.
+    task: Made only if it is really run. None if the step needs no model, and so no answer.
+    apply: Gives the record, as it is by then, with the answer in it.
+    failure: What to say if the task fails.
+    """
+
+    key: Hashable
+    task: Callable[[], tasks.Task] | None
+    apply: Callable[[Record, Any], Record]
+    failure: str = ""
+
+
+# A record's scan, or None if it is not at hand. Steps that need that one are then left out.
+PixelsOf = Callable[[Record], Pixels | None]
+
+
+def missing_steps(record: Record, pixels_of: PixelsOf) -> Iterator[Step]:
+    if not (scan := pixels_of(record)):
+        return
+    for pending in record.decisions.pending_points:
+        yield _outline(pending, scan)
+    yield from _scores_and_cores(record, scan)
+    at_hand = {one.key: pixels for one in record.priors if (pixels := pixels_of(one.record))}
+    for prior in (one for one in record.priors if one.key in at_hand):
+        if prior.alignment is None:
+            yield _alignment(prior, scan, at_hand[prior.key])
+        for step in _scores_and_cores(prior.record, at_hand[prior.key]):
+            yield replace(
+                step, key=(prior.key, step.key), apply=partial(_in_prior, prior.key, step)
+            )
+    for wanted in comparing.wanted_searches(record.findings):
+        if wanted.prior_key in at_hand:
+            yield _counterpart(wanted, scan, at_hand[wanted.prior_key])
+
+
+def is_complete(record: Record) -> bool:
+    return next(missing_steps(record, lambda _: _Unread()), None) is None
+
+
+class _Unread:
+    """Listing the steps needs no pixels."""
+
+    hu: Volume
+    handle = ""
+
+
+def _outline(pending: PendingPoint, scan: Pixels) -> Step:
+    return Step(
+        pending,
+        lambda: tasks.OutlineAt(scan.handle, pending.lps_mm),
+        lambda record, outlined: editing.with_point_outlined(record, pending, outlined, scan.hu),
+        "The point could not be outlined.",
+    )
+
+
+def _scores_and_cores(record: Record, scan: Pixels) -> Iterator[Step]:
+    for nodule in record.findings.shown:
+        if nodule.assessment is None:
+            yield _score(nodule, record.output.scorer, scan)
+        if nodule.lacks_core:
+            yield _core(nodule, scan)
+
+
+def _score(nodule: Nodule, scorer: str, scan: Pixels) -> Step:
+    outline = nodule.whole.outline
+    return Step(
+        ("score", outline.digest, scorer),
+        lambda: tasks.Assess(scan.handle, outline, scorer),
+        lambda record, assessment: record.with_output(
+            assessments=record.output.assessments | {outline.digest: assessment}
+        ),
+        f"Nodule {nodule.id} could not be scored.",
+    )
+
+
+def _core(nodule: Nodule, scan: Pixels) -> Step:
+    outline = nodule.whole.outline
+    return Step(
+        ("core", outline.digest),
+        None,
+        lambda record, _: record.with_output(
+            cores=record.output.cores | {outline.digest: solid_core(outline, scan.hu)}
+        ),
+    )
+
+
+def _in_prior(key: str, step: Step, record: Record, answer: Any) -> Record:
+    prior = record.prior(key)
+    assert prior is not None
+    return record.with_prior_record(replace(prior, record=step.apply(prior.record, answer)))
+
+
+def _alignment(prior: PriorRecord, scan: Pixels, prior_scan: Pixels) -> Step:
+    def aligned(record: Record, alignment: Alignment) -> Record:
+        return record.with_prior_record(
+            replace(record.prior(prior.key) or prior, alignment=alignment)
+        )
+
+    return Step(
+        ("alignment", prior.key),
+        lambda: tasks.Register(scan.handle, prior_scan.handle),
+        aligned,
+        "The scans could not be aligned.",
+    )
+
+
+def _counterpart(wanted: comparing.WantedSearch, scan: Pixels, prior_scan: Pixels) -> Step:
+    own, other = (prior_scan, scan) if wanted.from_prior else (scan, prior_scan)
+    outline, is_weak = wanted.nodule.whole.outline, wanted.is_for_weak_candidate
+    return Step(
+        ("counterpart", wanted.prior_key, wanted.from_prior, outline.digest, is_weak),
+        lambda: tasks.FindCounterpart(
+            own.handle, other.handle, outline, wanted.place_lps_mm, is_weak
+        ),
+        lambda record, found: comparing.with_search_result(record, wanted, found),
+        "The other scan could not be searched for a nodule.",
+    )

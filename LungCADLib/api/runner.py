@@ -1,0 +1,103 @@
+"""Run tasks with the models. Nothing is kept but the models and the last few scans."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Generic, TypeVar
+
+from LungCADLib.api import tasks
+from LungCADLib.common.errors import ModelError, ScanError
+from LungCADLib.common.progress import OnProgress, stage, unreported
+from LungCADLib.findings.record import Record
+from LungCADLib.imaging.anatomy import Lungs
+from LungCADLib.inference.counterparts import find_counterpart
+from LungCADLib.inference.detection.lungs import segment_lungs
+from LungCADLib.inference.malignancy.assessment import assess
+from LungCADLib.inference.models import Models
+from LungCADLib.inference.pipeline import blank_output, search_scan
+from LungCADLib.inference.registration import register
+from LungCADLib.inference.search import nodule_at
+from LungCADLib.scans.scan import Scan
+
+CACHED_SCANS = 4
+
+T = TypeVar("T")
+
+
+class _Once(Generic[T]):
+    """A value made by the first thread to ask for it."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = lru_cache(1)(make)
+        self._lock = threading.Lock()
+
+    def __call__(self) -> T:
+        with self._lock:
+            return self._make()
+
+
+class Runner:
+    def __init__(
+        self,
+        load_models: Callable[[], Models],
+        open_scan: Callable[[str], Scan],
+        known_lungs: Callable[[str], Lungs | None] = lambda handle: None,
+    ) -> None:
+        self._models = _Once(load_models)
+        self._known_lungs = known_lungs
+        self._scans = lru_cache(CACHED_SCANS)(lambda handle: _Once(lambda: open_scan(handle)))
+        self._lungs = lru_cache(CACHED_SCANS)(lambda handle: _Once(lambda: self._segment(handle)))
+
+    def scan(self, handle: str) -> Scan:
+        return self._scans(handle)()
+
+    def run(self, task: tasks.Task, on_progress: OnProgress = unreported) -> object:
+        match task:
+            case tasks.Describe(handle):
+                scan = self.scan(handle)
+                return Record(scan.source, scan.pixel_hash, blank_output(None, self._models()))
+            case tasks.Analyze(handle, thorough):
+                on_progress("Reading the scan", 0.0)
+                scan = self.scan(handle)
+                on_progress("Finding the lungs", 0.1)
+                lungs, models = self._required_lungs(handle), self._models()
+                return search_scan(scan, lungs, models, thorough=thorough, on_progress=on_progress)
+            case tasks.OutlineAt(handle, point):
+                return nodule_at(self.scan(handle), point, self._models())
+            case tasks.Assess(handle, outline, scorer):
+                if scorer != self._models().versions["malignancy"]:
+                    raise ModelError(
+                        "These results were scored by other models, so a new score would not fit "
+                        "among theirs. Name those with --models, or analyse the scan again."
+                    )
+                found = self._lungs(handle)()  # a crop has none, and is scored without them
+                usable = found if isinstance(found, Lungs) else None
+                return assess(outline, self.scan(handle).hu, usable, self._models())
+            case tasks.Register(handle, prior):
+                return register(
+                    self.scan(handle).hu,
+                    self._required_lungs(handle),
+                    self.scan(prior).hu,
+                    self._required_lungs(prior),
+                    stage(on_progress, "Aligning the scans", 0, 1),
+                )
+            case tasks.FindCounterpart(handle, other, outline, place, doubtful):
+                own_hu, other_hu = self.scan(handle).hu, self.scan(other).hu
+                return find_counterpart(
+                    outline, own_hu, other_hu, place, self._models(), doubtful=doubtful
+                )
+        raise NotImplementedError(type(task).__name__)
+
+    def _segment(self, handle: str) -> Lungs | ScanError:
+        if (known := self._known_lungs(handle)) and known.parts:  # release 0.1.0 stored no lobes
+            return known
+        try:
+            return segment_lungs(self.scan(handle).hu, self._models().chest)
+        except ScanError as error:
+            return error
+
+    def _required_lungs(self, handle: str) -> Lungs:
+        found = self._lungs(handle)()
+        if isinstance(found, ScanError):
+            raise found
+        return found
