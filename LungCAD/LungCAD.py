@@ -1,7 +1,6 @@
 """The Slicer module. Slicer imports this at every start, so everything heavy waits until use."""
 
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +22,14 @@ if TYPE_CHECKING:
     from LungCADPanel.widgets.panel import Panel
 
 ICON = Path(LungCADLib.__file__).parents[1] / "Resources" / "Icons" / "LungCAD.png"
-SELF_TEST_SECONDS = 300
+
+
+def __getattr__(name: str) -> Any:
+    if name != "LungCADLogic":
+        raise AttributeError(f"module 'LungCAD' has no attribute '{name}'")
+    from LungCADPanel.logic import LungCADLogic
+
+    return LungCADLogic
 
 
 class LungCAD(ScriptedLoadableModule):
@@ -48,11 +54,13 @@ class LungCADWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         from LungCADPanel.application import open_session
         from LungCADPanel.installation import Installation
+        from LungCADPanel.logic import LungCADLogic
         from LungCADPanel.widgets.panel import Panel
 
         ScriptedLoadableModuleWidget.setup(self)
         installation, window = Installation(), slicer.util.mainWindow() or self.parent
         self.panel = Panel(open_session(installation), installation, window)
+        self.logic = LungCADLogic()
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
@@ -70,31 +78,25 @@ class LungCADWidget(ScriptedLoadableModuleWidget):
 
 
 class LungCADTest(ScriptedLoadableModuleTest):
-    """Analyses a generated chest through the panel's own session. It clears the scene."""
+    """Analyses a generated chest through the module's logic. It clears the scene."""
 
     def runTest(self) -> None:
         self.test_marks_the_nodules_of_a_phantom()
 
     def test_marks_the_nodules_of_a_phantom(self) -> None:
         from LungCADLib.scans.phantom import DEMO_NODULES, chest_phantom
+        from LungCADPanel.installation import Installation
         from LungCADPanel.scene.volumes import add_volume
 
         slicer.mrmlScene.Clear()
-        session = slicer.util.getModuleWidget("LungCAD").panel.session
-        session.choose_volume(add_volume(slicer.mrmlScene, chest_phantom().hu, "Phantom"))
-        reading = session.working_reading()
-        reading.case.analyze()
-        if session.worker.is_held:
-            slicer.mrmlScene.Clear()
+        widget = slicer.util.getModuleWidget("LungCAD")
+        if not Installation().is_done():
             self.skipTest("LungCAD's packages are not installed. Press Analyze once, and accept.")
-        deadline = time.monotonic() + SELF_TEST_SECONDS
-        while not session.worker.is_idle and time.monotonic() < deadline:
-            slicer.app.processEvents()
-            time.sleep(0.01)
+        findings = widget.logic.analyze(add_volume(slicer.mrmlScene, chest_phantom().hu, "Phantom"))
 
-        assert reading.findings.status == "complete", reading.findings.failure
-        assert reading.nodes.points.node.GetNumberOfControlPoints() == len(reading.findings.nodules)
+        points = widget.panel.session.reading.nodes.points.node
+        assert points.GetNumberOfControlPoints() == len(findings.nodules)
         for sphere in DEMO_NODULES:
-            outlines = (nodule.whole.outline for nodule in reading.findings.nodules)
+            outlines = (nodule.whole.outline for nodule in findings.nodules)
             assert any(outline.contains(sphere.center_lps_mm) for outline in outlines)
         self.delayDisplay("Test passed")

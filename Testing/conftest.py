@@ -9,8 +9,10 @@ from hypothesis import Phase, settings
 import LungCADLib
 from LungCADLib.api import analysis, runner
 from LungCADLib.inference.models import Models
+from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.scans.scan import pixel_hash
+from support import chests
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -87,22 +89,37 @@ def reader():
     reader.scene.Clear()
 
 
+@pytest.fixture(scope="session")
+def chest():
+    """A generated chest with `support.chests.SPHERES`."""
+    return chest_phantom(chests.SPHERES)
+
+
+@pytest.fixture(scope="session")
+def spheres():
+    """Rows (x, y, z, diameter) of its three plain nodules, largest first."""
+    return np.array([(*one.center_lps_mm, one.diameter_mm) for one in chests.SPHERES[:3]])
+
+
+@pytest.fixture(scope="session")
+def chest_results(chest, models, tmp_path_factory):
+    return chests.results_with_weak_candidates(chest, models, tmp_path_factory.mktemp("chest"))
+
+
 @pytest.fixture
-def reading(reader, scan, results):
-    """A reader who has the real scan and its results open."""
-    reader.load(scan.hu)
-    reader.click("open", results)
+def reading(reader, chest, chest_results):
+    """A reader who has the generated chest and its results open."""
+    reader.load(chest.hu)
+    reader.click("open", chest_results)
     return reader
 
 
 @pytest.fixture(scope="session")
-def exams(shared, scan, findings, true_nodules, models, tmp_path_factory):
-    """Three simulated exams of one patient, as DICOM with results. See `support.exams`."""
+def exams(models, tmp_path_factory):
+    """Three generated exams of one patient, as DICOM with results. See `support.exams`."""
     from support.exams import simulate_exams
 
-    return simulate_exams(
-        shared, scan, findings, true_nodules, models, tmp_path_factory.mktemp("exams")
-    )
+    return simulate_exams(models, tmp_path_factory.mktemp("exams"))
 
 
 @pytest.fixture(scope="session")
@@ -118,9 +135,7 @@ def compared(exams, models, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_pair(models, tmp_path_factory):
-    from support.chests import make_pair
-
-    return make_pair(tmp_path_factory.mktemp("pair"), models)
+    return chests.make_pair(tmp_path_factory.mktemp("pair"), models)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""`lungcad compare`, on simulated exams of a real chest."""
+"""`lungcad compare`, on simulated exams of a generated chest."""
 
 import datetime
 import json
@@ -230,7 +230,7 @@ def test_a_prior_that_another_model_scored_is_rescored(exams, models, tmp_path):
 
 
 def test_different_patients_missing_dates_and_moved_scans_are_refused(exams, models, tmp_path):
-    other = rewritten(exams.results[1], tmp_path / "other", with_source(patient={"id": "X"}))
+    other = rewritten(exams.results[1], tmp_path / "other", with_source(patient={"id": "PAT-1"}))
     with pytest.raises(DifferentPatientError, match=r"ID differ.*--same-patient"):
         LungCADLib.compare([other, exams.results[2]], models=models)
 
@@ -268,10 +268,10 @@ def test_different_patients_missing_dates_and_moved_scans_are_refused(exams, mod
     ), run.stderr
 
 
-def test_another_persons_lungs_are_not_paired_even_without_names(exams, models, tmp_path):
+def test_another_persons_lungs_are_not_paired_even_without_names(results, models, tmp_path):
     path = write_image(chest_phantom().hu, tmp_path / "phantom.nrrd")
     LungCADLib.analyze(path, tmp_path / "phantom", date=datetime.date(2020, 1, 1), models=models)
-    folders = [tmp_path / "phantom", exams.results[2]]
+    folders = [tmp_path / "phantom", results]
     with pytest.raises(DifferentPatientError, match="lungs do not match"):
         LungCADLib.compare(folders, models=models)
     timeline = Timeline(LungCADLib.compare(folders, same_patient=True, models=models))

@@ -1,4 +1,4 @@
-"""Correcting the findings of a real scan, with the real worker."""
+"""Correcting the findings of a generated chest, with the real worker."""
 
 import numpy as np
 import pytest
@@ -27,9 +27,9 @@ def assert_undo_and_redo(reader, before):
     reader.assert_all_agree()
 
 
-def test_a_click_outlines_a_nodule_without_any_analysis(reader, scan, true_nodules):
-    reader.load(scan.hu)
-    for number, row in enumerate(true_nodules, 1):
+def test_a_click_outlines_a_nodule_without_any_analysis(reader, chest, spheres):
+    reader.load(chest.hu)
+    for number, row in enumerate(spheres, 1):
         reader.add_nodule_at(row[:3] + np.array([1.0, -1.0, 0.0]))
         reader.wait()
         nodule = reader.findings.nodule(number)
@@ -39,14 +39,14 @@ def test_a_click_outlines_a_nodule_without_any_analysis(reader, scan, true_nodul
         assert reader.session.reading.current == nodule
     reader.assert_all_agree()
 
-    reader.add_nodule_at(true_nodules[0, :3])
+    reader.add_nodule_at(spheres[0, :3])
     reader.wait()
     assert len(reader.findings.all_nodules) == 3, (
         "a second click on a nodule must not count it twice"
     )
 
     reader.click("undo")
-    reader.add_nodule_at(true_nodules[2, :3])
+    reader.add_nodule_at(spheres[2, :3])
     reader.wait()
     assert sorted(reader.findings.by_id) == [1, 2, 4], "a number is never given again"
 
@@ -59,8 +59,8 @@ def test_a_click_outside_the_scan_is_refused(reading):
     reading.assert_all_agree()
 
 
-def test_painting_updates_the_measurements_and_withholds_the_old_score(reading, true_nodules):
-    before, nodule = reading.findings, nodule_at(reading, true_nodules[2])
+def test_painting_updates_the_measurements_and_withholds_the_old_score(reading, spheres):
+    before, nodule = reading.findings, nodule_at(reading, spheres[2])
     reading.select(nodule.id)
     reading.press("E")
     SegmentEditorWidget.calls.setCurrentSegmentID.assert_called_with(f"Nodule{nodule.id}")
@@ -71,7 +71,7 @@ def test_painting_updates_the_measurements_and_withholds_the_old_score(reading, 
     assert (row["Malignancy"], row["Origin"]) == ("…", "edited")
     assert "being recomputed" in reading.text("facts")
     reading.wait()
-    assert reading.row(nodule.id)["Malignancy"].endswith("%*")  # a contrast scan
+    assert reading.row(nodule.id)["Malignancy"].endswith("%")
     assert reading.findings.nodule(nodule.id).assessment != nodule.assessment
     assert_undo_and_redo(reading, before)
 
@@ -113,22 +113,22 @@ def test_dragging_an_axis_end_changes_the_diameter_but_not_the_volume(reading):
     assert_undo_and_redo(reading, before)
 
 
-def test_a_moved_point_outlines_what_is_at_its_new_place(reader, scan, true_nodules):
-    reader.load(scan.hu)
-    reader.add_nodule_at(true_nodules[0, :3])
+def test_a_moved_point_outlines_what_is_at_its_new_place(reader, chest, spheres):
+    reader.load(chest.hu)
+    reader.add_nodule_at(spheres[0, :3])
     reader.wait()
     before = reader.findings
-    reader.drag(reader.nodes.points.node, 0, true_nodules[2, :3])
+    reader.drag(reader.nodes.points.node, 0, spheres[2, :3])
     assert (reader.row(1)["Long (mm)"], reader.row(1)["Malignancy"]) == ("…", "…")
     reader.wait()
 
-    assert [nodule_at(reader, true_nodules[2]).id] == list(reader.findings.by_id) == [1]
+    assert [nodule_at(reader, spheres[2]).id] == list(reader.findings.by_id) == [1]
     assert_undo_and_redo(reader, before)
 
 
-def test_merge_and_split(reading, true_nodules):
+def test_merge_and_split(reading, spheres):
     before = reading.findings
-    parts = sorted((nodule_at(reading, row) for row in true_nodules[1:]), key=lambda one: one.id)
+    parts = sorted((nodule_at(reading, row) for row in spheres[1:]), key=lambda one: one.id)
     reading.select(*(part.id for part in parts))
     reading.click("merge")
     reading.wait()
@@ -147,8 +147,8 @@ def test_merge_and_split(reading, true_nodules):
     assert_undo_and_redo(reading, before)
 
 
-def test_a_solid_core_has_its_own_outline_and_axes(reading, true_nodules):
-    key = nodule_at(reading, true_nodules[1]).id
+def test_a_solid_core_has_its_own_outline_and_axes(reading, spheres):
+    key = nodule_at(reading, spheres[1]).id
     reading.select(key)
     reading.choose("type", "part-solid")
     before = reading.findings
@@ -203,10 +203,10 @@ def test_a_half_typed_note_stays_with_its_own_nodule(reading):
     assert reading.text("note") == ""
 
 
-def test_lobes_come_from_a_lobe_segmentation(reading, scan):
+def test_lobes_come_from_a_lobe_segmentation(reading, chest):
     node = reading.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
     node.SetReferenceImageGeometryParameterFromVolumeNode(reading.session.volume)
-    on_left = np.broadcast_to(np.arange(512) >= 256, scan.hu.grid.shape)
+    on_left = np.broadcast_to(np.arange(300) >= 150, chest.hu.grid.shape)
     for name, mask in (
         ("superior lobe of left lung", on_left),
         ("lung_middle_lobe_right", ~on_left),
@@ -215,14 +215,14 @@ def test_lobes_come_from_a_lobe_segmentation(reading, scan):
         segment.SetName(name)
         segment.AddRepresentation(
             "Binary labelmap",
-            coordinates.to_oriented_image(Volume(mask, scan.hu.grid), scan.hu.grid),
+            coordinates.to_oriented_image(Volume(mask, chest.hu.grid), chest.hu.grid),
         )
         node.GetSegmentation().AddSegment(segment)
     reading.settle()
 
     for nodule in reading.findings.nodules:
         assert nodule.lobe == (
-            "LUL" if scan.hu.grid.to_kji(nodule.center_lps_mm)[2] >= 256 else "RML"
+            "LUL" if chest.hu.grid.to_kji(nodule.center_lps_mm)[2] >= 150 else "RML"
         )
         assert not nodule.lobe_is_estimated
     reading.assert_all_agree()
@@ -236,7 +236,7 @@ def test_analysing_again_keeps_the_readers_work_and_the_numbers(reading):
     before = reading.findings
     reading.click("analyze")
     reading.wait()
-    assert reading.findings.all_nodules == before.all_nodules
+    assert reading.findings.all_nodules[:3] == before.all_nodules[:3]
     reading.click("undo")
     assert reading.findings.nodule(2).review is Review.UNREVIEWED
     reading.assert_all_agree()

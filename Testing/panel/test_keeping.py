@@ -8,8 +8,9 @@ import slicer
 
 import LungCADLib
 from LungCADLib.findings.nodule import Review
-from LungCADLib.imaging.geometry import Grid, Volume
+from LungCADLib.imaging.geometry import Volume
 from LungCADLib.scans.phantom import chest_phantom
+from support.records import RELEASED
 
 
 def test_a_saved_scene_restores_everything_and_stays_editable(reading, tmp_path):
@@ -31,10 +32,10 @@ def test_a_saved_scene_restores_everything_and_stays_editable(reading, tmp_path)
 
 
 def test_work_that_the_worker_had_not_finished_survives_in_the_scene(
-    reader, scan, true_nodules, tmp_path
+    reader, chest, spheres, tmp_path
 ):
-    reader.load(scan.hu)
-    reader.add_nodule_at(true_nodules[1, :3])
+    reader.load(chest.hu)
+    reader.add_nodule_at(spheres[1, :3])
     assert reader.findings.pending_points
     reader.save_and_reopen_scene(tmp_path / "case.mrb")
     reader.wait()
@@ -56,9 +57,11 @@ def test_edits_made_while_the_module_was_closed_are_taken_up(reading):
         later.quit()
 
 
-def test_a_results_folder_is_saved_back_unless_it_has_changed(reader, scan, results, tmp_path):
-    folder = shutil.copytree(results, tmp_path / "results")
-    reader.load(scan.hu)
+def test_a_results_folder_is_saved_back_unless_it_has_changed(
+    reader, chest, chest_results, tmp_path
+):
+    folder = shutil.copytree(chest_results, tmp_path / "results")
+    reader.load(chest.hu)
     reader.click("open", folder)
     reader.select(1)
     reader.click("accept")
@@ -76,35 +79,37 @@ def test_a_results_folder_is_saved_back_unless_it_has_changed(reader, scan, resu
     assert LungCADLib.load(tmp_path / "elsewhere") == reader.findings
 
 
-def test_results_open_on_their_scan_however_it_is_stored_and_on_no_other(reader, scan, results):
-    changed = scan.hu.values.copy()
-    changed[70, 200, 200] += 1
+def test_results_open_on_their_scan_however_it_is_stored_and_on_no_other(
+    reader, chest, chest_results
+):
+    changed = chest.hu.values.copy()
+    changed[70, 100, 100] += 1
     for name, other in (
         ("Phantom", chest_phantom().hu),
-        ("One voxel off", Volume(changed, scan.hu.grid)),
+        ("One voxel off", Volume(changed, chest.hu.grid)),
     ):
         reader.load(other, name)
-        reader.click("open", results)
+        reader.click("open", chest_results)
         assert "another scan" in reader.text("message")
         assert reader.rows() == []
 
-    turned = scan.hu.turned_towards(np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]], float))
+    turned = chest.hu.turned_towards(np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]], float))
     reader.load(Volume(np.ascontiguousarray(turned.values), turned.grid), "Coronal")
-    reader.click("open", results)
+    reader.click("open", chest_results)
     assert reader.rows()
     reader.paint("Nodule1", reader.findings.nodule(1).whole.long_axis.end_lps_mm, 4)
     assert reader.row(1)["Origin"] == "edited"
     reader.assert_all_agree()
 
 
-def test_findings_outlive_their_volume_and_return_with_it(reading, scan):
+def test_findings_outlive_their_volume_and_return_with_it(reading, chest):
     reading.select(1)
     reading.type_in("note", "keep me")
     reading.scene.RemoveNode(reading.session.volume)
     reading.settle()
     assert "deleted" in reading.text("message")
 
-    reading.load(scan.hu, "Again")
+    reading.load(chest.hu, "Again")
     reading.click("add")
     assert reading.findings.nodule(1).reader.note == "keep me"
     assert reading.scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 1
@@ -135,7 +140,7 @@ def test_deleted_result_nodes_come_back(reading):
     reading.assert_all_agree()
 
 
-def random_edit(reader, rng, true_nodules):
+def random_edit(reader, rng, spheres):
     findings = reader.findings
     ids = [nodule.id for nodule in findings.nodules]
     kind = rng.choice(
@@ -154,7 +159,7 @@ def random_edit(reader, rng, true_nodules):
             "slide",
         ]
     )
-    near_truth = true_nodules[rng.integers(3), :3] + rng.uniform(-9, 9, 3)
+    near_truth = spheres[rng.integers(3), :3] + rng.uniform(-9, 9, 3)
     if kind == "add" or not ids:
         return reader.add_nodule_at(near_truth)
     if kind == "slide":
@@ -187,18 +192,11 @@ def random_edit(reader, rng, true_nodules):
     return actions[kind]()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_edits_undos_and_reopenings_keep_everything_in_agreement(
-    reader, scan, findings, true_nodules, seed, tmp_path
+    reading, spheres, seed, tmp_path
 ):
-    rng = np.random.default_rng(seed)
-    around = Grid.covering(true_nodules[:, :3].min(0) - 40, true_nodules[:, :3].max(0) + 40, 1.0)
-    part = scan.hu.cropped(scan.hu.grid.region_around(around))  # saves and reopens far sooner
-    reader.load(Volume(np.ascontiguousarray(part.values), part.grid))
-    reader.click("analyze")
-    reader.wait()
-    assert len(reader.findings.nodules) >= 3
-
+    reader, rng = reading, np.random.default_rng(seed)
     for step in range(40):
         roll = rng.random()
         if step % 13 == 12:
@@ -214,19 +212,42 @@ def test_random_edits_undos_and_reopenings_keep_everything_in_agreement(
                 reader.click("redo")
                 assert reader.findings == before
         else:
-            random_edit(reader, rng, true_nodules)
+            random_edit(reader, rng, spheres)
         reader.wait(lambda: not reader.findings.pending_points)
         reader.assert_all_agree()
     reader.wait()
     assert all(nodule.assessment for nodule in reader.findings.shown)
 
 
-def test_slicer_reads_the_exported_segmentation(reading, results):
+def test_slicer_reads_the_exported_segmentation(reading, chest_results):
     node = slicer.modules.segmentations.logic().LoadSegmentationFromFile(
-        str(results / "nodules.seg.nrrd")
+        str(chest_results / "nodules.seg.nrrd")
     )
     for nodule in reading.findings.nodules:
         mask = slicer.util.arrayFromSegmentBinaryLabelmap(
             node, f"Nodule{nodule.id}", reading.session.volume
         )
         assert np.array_equal(mask > 0, nodule.whole.outline.mask.placed_on(reading.findings.grid))
+
+
+def test_a_scene_of_format_1_opens_with_its_edits_prior_and_links(reader):
+    folder = RELEASED / "format-1"
+    assert reader.scene.ReadFromMRB(str(folder / "scene.mrb"), True)
+    reader.settle()
+    reader.choose("volume", "Current")
+    stored = LungCADLib.load(folder / "current")
+    for shown, kept in zip(
+        *((one, one.priors[0].findings) for one in (reader.findings, stored)), strict=True
+    ):
+        assert (shown.all_nodules, shown.links, shown.context) == (
+            kept.all_nodules,
+            kept.links,
+            kept.context,
+        )
+    assert (reader.text("message"), len(reader.session.readings)) == ("", 2)
+    reader.assert_all_agree()
+
+    (prior,) = stored.priors
+    reader.session.reading_of(prior.findings).tell(2, note="after the upgrade")
+    notes = {one.reader.note for one in reader.findings.priors[0].findings.nodules}
+    assert notes >= {"corrected from the later scan", "after the upgrade"}

@@ -1,4 +1,4 @@
-"""Going through the findings of a real scan."""
+"""Going through the findings of a generated chest."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from LungCADLib.findings.decisions import Decisions
 from LungCADLib.findings.nodule import Review
 from LungCADLib.imaging.anatomy import Lobe
 from LungCADLib.scans.phantom import chest_phantom
+from support.chests import at
 from support.reader import coordinates, volumes
 
 
@@ -67,16 +68,16 @@ def test_one_key_shows_the_lobes_and_each_nodule_lies_in_its_own(reading):
 
 
 def test_one_key_confirms_a_suggestion_and_undo_takes_it_back(reading):
-    first = reading.findings.nodules[0]
-    reading.select(first.id)
-    assert (reading.row(first.id)["Looks"], first.reader.spiculated) == ("spiculated?", None)
+    granuloma = at(reading.findings, "resolved")
+    reading.select(granuloma.id)
+    assert reading.row(granuloma.id)["Looks"] == "calcified?"
     reading.press("C")
-    assert (reading.row(first.id)["Looks"], current(reading).reader.spiculated) == (
-        "spiculated",
-        True,
+    assert (reading.row(granuloma.id)["Looks"], current(reading).reader.benign_feature) == (
+        "calcified",
+        "benign calcification",
     )
     reading.click("undo")
-    assert current(reading).reader.spiculated is None
+    assert current(reading).reader.benign_feature is None
 
 
 def test_accept_and_reject_move_on_and_the_rejected_can_come_back(reading):

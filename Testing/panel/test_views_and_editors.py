@@ -64,10 +64,10 @@ def test_choosing_a_volume_brings_it_into_view(reading):
     assert np.abs(centers_lps_mm(reading) - far_chest().grid.center_lps_mm).max() < 3
 
 
-def test_a_jump_lands_on_acquired_slices_and_a_second_click_returns_there(reading, scan):
+def test_a_jump_lands_on_acquired_slices_and_a_second_click_returns_there(reading, chest):
     reading.select(1)
     on_nodule = centers_lps_mm(reading)
-    indices = scan.hu.grid.to_kji(on_nodule).diagonal()
+    indices = chest.hu.grid.to_kji(on_nodule).diagonal()
     np.testing.assert_allclose(indices, np.rint(indices), atol=0.01)
 
     reading.session.views.nodes[0].JumpSliceByCentering(0, 0, 0)

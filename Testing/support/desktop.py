@@ -52,6 +52,10 @@ class ScriptedLoadableModule:
         self.parent = parent
 
 
+class ScriptedLoadableModuleLogic:
+    pass
+
+
 class ScriptedLoadableModuleWidget:
     def __init__(self, parent):
         self.parent = parent

@@ -40,7 +40,7 @@ class Progress:
 class Listener:
     on_change: Callable[["Case"], None]
     on_progress: Callable[[], None]
-    on_message: Callable[[str], None]
+    on_failure: Callable[[str], None]
     on_pointed_at: Callable[["Case", int], None]
     case_of: Callable[[Record], "Case | None"]  # for a prior whose scan is in the scene
     check: Callable[["Case", Record], None]  # raises if other cases rule a change out
@@ -109,7 +109,7 @@ class Case:
         try:
             self.edit(editing.with_point(self.record, point_lps_mm, moves))
         except LungCADError as error:
-            self.listener.on_message(str(error))
+            self.listener.on_failure(str(error))
             self.set(self.record)  # which takes the point out of the scene
 
     def warm_up(self) -> None:
@@ -178,7 +178,7 @@ class Case:
         del self._asked[step.key]
         self._failed.add(step.key)  # until the reader acts again
         self._is_warm = False  # the models may have been changed
-        self.listener.on_message(f"{step.failure} {cause}".strip())
+        self.listener.on_failure(f"{step.failure} {cause}".strip())
 
     def _described(self, record: Record, blank: Record) -> Record:
         self._is_warm = True
@@ -200,7 +200,7 @@ class Case:
     def _on_failed(self, cause: str) -> None:
         self._end_analysis()
         if self.findings.status is Status.COMPLETE:
-            self.listener.on_message(
+            self.listener.on_failure(
                 f"Analysing again failed, so the earlier results stand. {cause}"
             )
         else:

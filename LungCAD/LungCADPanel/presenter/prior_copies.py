@@ -16,8 +16,8 @@ class PriorCopies:
     """When the two first meet, each gets the other's corrections. From then on decisions are made in
     the prior's own reading, and the models' output can arrive at either."""
 
-    def __init__(self, readings: Mapping[Node, Reading], say: Callable[[str], None]) -> None:
-        self._readings, self._say = readings, say
+    def __init__(self, readings: Mapping[Node, Reading], on_failure: Callable[[str], None]) -> None:
+        self._readings, self._on_failure = readings, on_failure
         self._joined: set[tuple[Reading, Reading]] = set()
 
     def check(self, case: Case, record: Record) -> None:
@@ -57,7 +57,7 @@ class PriorCopies:
             merged = updated_copy(copy.record, earlier.record)
             self.check(earlier.case, merged)
         except ComparisonError as error:
-            self._say(str(error))
+            self._on_failure(str(error))
         else:
             self._joined.add((later, earlier))
             earlier.case.edit(merged)

@@ -134,7 +134,7 @@ class PriorChooser:
             else:
                 self._wanted.remove(wanted)
                 cause = wanted.prior.findings.failure or wanted.current.findings.failure
-                self._session.say(
+                self._session.fail(
                     f"The prior was not added: a scan is not analysed. {cause}".strip()
                 )
 
@@ -145,7 +145,7 @@ class PriorChooser:
         try:
             case.set(comparing.with_prior(case.record, earlier, same_patient=True, besides=loaded))
         except ComparisonError as error:
-            self._session.say(str(error))
+            self._session.fail(str(error))
 
 
 def _question(wanted: _Wanted) -> Question | None:

@@ -38,6 +38,7 @@ class Session:
         on_change, on_progress: Set by the widget.
         beside: A prior's reading and the views that show it.
         message: The last thing that the reader should know of, until their next action.
+        failure: The message, if it says that something could not be done.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Session:
         self.beside: tuple[Reading, SliceViews] | None = None
         self.after_change: list[Callable[[], None]] = []
         self.after_jump: list[Callable[[], None]] = []
-        self.message = ""
+        self.message = self.failure = ""
         self.overlays_visible = True
         self.heat_map_visible = False
         self.lobes_visible = False
@@ -66,11 +67,11 @@ class Session:
         self._file_for_instance = file_for_instance
         self._is_behind = True
         self._unusable: set[Node] = set()
-        self._copies = PriorCopies(self.readings, self.say)
+        self._copies = PriorCopies(self.readings, self.fail)
         self._listener = Listener(
             self._on_case_change,
             lambda: self.on_progress(),
-            self.say,
+            self.fail,
             self._on_pointed_at,
             self._case_of,
             self._copies.check,
@@ -122,13 +123,13 @@ class Session:
             try:
                 self.act(lambda: then(volume))
             except LungCADError as error:
-                self.say(str(error))
+                self.fail(str(error))
 
         if volume := self._volume_of(findings):
             then(volume)
         else:
             request = protocol.Load(self.worker.new_stem(), findings.source, findings.pixel_hash)
-            self._loading[request.scan] = self.worker.send(request, take, self.say)
+            self._loading[request.scan] = self.worker.send(request, take, self.fail)
             self.say("Reading the scan…")
 
     def choose_volume(self, node: Node | None) -> None:
@@ -179,7 +180,7 @@ class Session:
 
     def act(self, action: Callable[[], object]) -> None:
         """Do what the reader asks, after whatever they did to the scene before."""
-        had_message, self.message = self.message, ""
+        had_message, self.message, self.failure = self.message, "", ""
         self.catch_up()
         action()
         if had_message:
@@ -188,6 +189,10 @@ class Session:
     def say(self, message: str) -> None:
         self.message = message
         self.on_change()
+
+    def fail(self, message: str) -> None:
+        self.failure = message
+        self.say(message)
 
     def refresh(self) -> None:
         """Show the findings in the nodes and the panel. A volume's overlays show only over it."""
