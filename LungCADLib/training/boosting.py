@@ -6,8 +6,8 @@ import numpy as np
 import xgboost
 
 from LungCADLib.imaging.geometry import Array
+from LungCADLib.inference.malignancy.calibration import log_loss
 from LungCADLib.inference.malignancy.radiomics import Features
-from LungCADLib.inference.malignancy.stacking import log_loss
 from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.augment import log_uniform
 from LungCADLib.training.folds import patient_folds

@@ -11,10 +11,10 @@ from LungCADLib.evaluation.roc import operating_thresholds
 from LungCADLib.findings.clinical import NoduleType
 from LungCADLib.imaging.geometry import Array
 from LungCADLib.imaging.measurement import has_plain_core
-from LungCADLib.inference.malignancy.calibration import Logistic
+from LungCADLib.inference.malignancy.calibration import Logistic, log_loss
 from LungCADLib.inference.malignancy.ensemble import Ensemble, TypeThresholds
 from LungCADLib.inference.malignancy.families import RATER, TITLES
-from LungCADLib.inference.malignancy.stacking import Stack, log_loss
+from LungCADLib.inference.malignancy.stacking import Stack
 from LungCADLib.inference.models import ENSEMBLE, read_card, save_card, version_of
 from LungCADLib.inference.networks.rater import OUTPUTS
 from LungCADLib.storage.codec import decode, encode

@@ -18,6 +18,7 @@ SCREENING_BANDS = (
     (15, 20, 19, 87),
     (20, 30, 19, 57),
 )
+SLOPE_PENALTY = 0.1  # keeps the slope finite where the outcomes separate fully
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,14 @@ class Logistic:
     @classmethod
     def fit(cls, outputs: Array, labels: Array) -> "Logistic":
         """To outcomes. The slope is never negative, so a useless model gives the base rate."""
-        from sklearn.linear_model import LogisticRegression
+        from scipy import optimize
 
-        fitted = LogisticRegression(C=10).fit(outputs[:, None], labels)
-        if fitted.coef_.item() <= 0:
-            return cls(1e-6, float(np.log(labels.sum() / (~labels).sum())))
-        return cls(fitted.coef_.item(), fitted.intercept_.item())
+        def loss(parameters: Array) -> float:
+            total = len(labels) * log_loss(cls(*parameters).log_odds(outputs.astype(float)), labels)
+            return float(total + SLOPE_PENALTY * parameters[0] ** 2 / 2)
+
+        bounds = [(1e-6, None), (None, None)]
+        return cls(*map(float, optimize.minimize(loss, [1.0, 0.0], bounds=bounds).x))
 
     @classmethod
     def fit_to_screening(cls, outputs: Array, long_axis_mm: Array) -> "Logistic":
@@ -61,6 +64,10 @@ class Logistic:
 
     def __call__(self, outputs: ArrayLike) -> Array:
         return expit(self.log_odds(outputs))
+
+
+def log_loss(log_odds: Array, labels: Array) -> float:
+    return float(np.logaddexp(0, np.where(labels, -log_odds, log_odds)).mean())
 
 
 def band_means(probability: Array, long_axis_mm: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungCADLib.imaging.geometry import Array
-from LungCADLib.inference.malignancy.calibration import Logistic
+from LungCADLib.inference.malignancy.calibration import Logistic, log_loss
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,3 @@ class Stack:
             ],
             axis=0,
         )
-
-
-def log_loss(log_odds: Array, labels: Array) -> float:
-    return float(np.logaddexp(0, np.where(labels, -log_odds, log_odds)).mean())
