@@ -20,7 +20,9 @@ RANK_FACTORS = {
 }
 # A detection score flatters: a finding is as likely real as not only from this one.
 EVEN_DETECTION_SCORE = 0.8
-MASS_MALIGNANCY = 0.6  # for ranking alone: above the rate of any nodule in screening
+# For ranking alone. A sure mass leads any nodule, even a spiculated one.
+MASS_MALIGNANCY = 0.85
+MAX_NODULE_MALIGNANCY = 0.6
 MIN_PATCH_MM = 8.0
 MIN_PATCHES = 5
 PARTLY_AERATED_MASS_HU = -200
@@ -46,20 +48,24 @@ def signs_of(nodule: Nodule, *, amid_infection: bool) -> tuple[Sign, ...]:
     return tuple(sign for sign in signs if not nodule.reader.denies(sign))
 
 
+def concern(nodule: Nodule, *, amid_infection: bool) -> float:
+    """The chance of being both real and malignant; infinite until it is scored."""
+    if nodule.assessment is None:
+        return math.inf
+    own = min(nodule.assessment.malignancy, MAX_NODULE_MALIGNANCY)
+    malignancy = MASS_MALIGNANCY if nodule.is_mass else own
+    signs = signs_of(nodule, amid_infection=amid_infection)
+    odds = math.prod(RANK_FACTORS.get(sign, 1) for sign in signs) * malignancy / (1 - malignancy)
+    return chance_of_being_real(nodule) * odds / (1 + odds)
+
+
 def ranked(nodules: Iterable[Nodule], *, amid_infection: bool) -> list[Nodule]:
-    """The unscored, then by the chance of being both real and malignant; the rejected last."""
+    """By `concern`, with the rejected last."""
 
-    def concern(nodule: Nodule) -> float:
-        if nodule.assessment is None:
-            return math.inf
-        malignancy = min(1 if nodule.is_mass else nodule.assessment.malignancy, MASS_MALIGNANCY)
-        signs = signs_of(nodule, amid_infection=amid_infection)
-        odds = (
-            math.prod(RANK_FACTORS.get(sign, 1) for sign in signs) * malignancy / (1 - malignancy)
-        )
-        return chance_of_being_real(nodule) * odds / (1 + odds)
+    def place(one: Nodule) -> tuple[bool, float, int]:
+        return one.review is Review.REJECTED, -concern(one, amid_infection=amid_infection), one.id
 
-    return sorted(nodules, key=lambda one: (one.review is Review.REJECTED, -concern(one), one.id))
+    return sorted(nodules, key=place)
 
 
 def _is_patch(nodule: Nodule) -> bool:

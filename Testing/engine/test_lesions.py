@@ -129,6 +129,12 @@ def test_a_doubtful_mass_does_not_lead_because_it_is_large(findings):
         assert f" {first} (unreviewed)" in Report(both).impression()[0]
 
 
+def test_a_sure_mass_leads_the_worst_nodule(findings):
+    worst = like(findings.nodule(1), 1, score=1, malignancy=0.9, signs=(Sign.SPICULATED,))
+    mass = like(worst, 2, score=0.95, long_mm=50)
+    assert holding(findings, worst, mass).nodules[0].id == 2
+
+
 def test_the_readers_word_outranks_doubt_and_signs(findings):
     plain = like(findings.nodule(1), 1)
     accepted = like(plain, 2, score=0.55, malignancy=0.3)
@@ -203,6 +209,9 @@ def test_a_granuloma_is_suggested_to_be_calcified_and_only_confirming_it_counts(
         ([(0, 5, 120)], 130, ()),  # enhancement under a sharp kernel
         ([(0, 9, 30), (0, 6, -80)], 20, (Sign.FAT,)),
         ([(0, 11, 30), (0, 6, -950)], 20, (Sign.CAVITATING,)),
+        ([(0, 5, 30), (0, 2.6, -950)], 20, (Sign.CAVITATING,)),
+        ([(0, 12, 30), ((5, 0, 0), 3, -950), ((-3, 5, 0), 3, -950)], 20, (Sign.CAVITATING,)),
+        ([(0, 12, 30), ((5, 0, 0), 2, -950)], 20, ()),  # as wide as a bronchus
     ],
 )
 def test_what_a_nodule_holds_is_told_from_noise(models, balls, noise_hu, signs):
