@@ -14,13 +14,11 @@ from LungCADLib.inference.detection.candidates import (
     search_volume,
 )
 from LungCADLib.inference.detection.masses import find_masses, mass_logits, without_padding
-from LungCADLib.inference.detection.merging import distinct_findings
+from LungCADLib.inference.detection.merging import MIN_SEEN_SCORE, distinct_findings
 from LungCADLib.inference.detection.pointing import outline_at
 from LungCADLib.inference.detection.verification import verified
 from LungCADLib.inference.models import Models
 from LungCADLib.scans.scan import Scan
-
-MIN_SEEN_SCORE = 0.15  # the outliner draws anywhere, and empty lung gets faint detection scores
 
 
 def find_nodules(

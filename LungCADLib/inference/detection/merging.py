@@ -17,6 +17,7 @@ from LungCADLib.inference.detection.outlines import outline_candidate, outline_m
 from LungCADLib.inference.models import Models
 
 MAX_WEAKER_CANDIDATES = 20
+MIN_SEEN_SCORE = 0.15  # the outliner draws anywhere, and empty lung gets faint detection scores
 MIN_SHARE_IN_MASS = 0.3  # of the nodule
 MAX_PART_SHARE = 0.2  # of the mass
 MAX_APART_MM = 20.0
@@ -37,7 +38,10 @@ def distinct_findings(
 ) -> list[Nodule]:
     """Outline the masses and then the nodules, each strongest first, so that a lesion is one finding."""
     strong_count = sum(candidate.score >= models.min_score for candidate in candidates)
-    candidates = candidates[: strong_count + MAX_WEAKER_CANDIDATES]
+    seen_count = sum(candidate.score >= MIN_SEEN_SCORE for candidate in candidates)
+    candidates = candidates[
+        : np.clip(seen_count, strong_count, strong_count + MAX_WEAKER_CANDIDATES)
+    ]
 
     def is_of_the_lungs(nodule: Nodule) -> bool:
         return lungs is None or lungs.adjoins(nodule.whole.outline.mask)
