@@ -17,6 +17,7 @@ from LungCADLib.inference.malignancy.ensemble import Ensemble
 from LungCADLib.inference.malignancy.families import BOOSTED, RATER
 from LungCADLib.inference.networks.chest import ChestNet
 from LungCADLib.inference.networks.classifiers import DeepPnp, DenseNet39, SliceNet
+from LungCADLib.inference.networks.masses import mass_network
 from LungCADLib.inference.networks.rater import Rater
 from LungCADLib.inference.networks.runtime import Predictor, inference_device
 from LungCADLib.inference.networks.unet import RetinaUNet, UNet
@@ -39,11 +40,11 @@ NETWORKS: dict[str, Callable[[list[int]], nn.Module]] = {
     "deeppnp": DeepPnp,
     "full-ct": ScanAttention,
     "chest": ChestNet,
-    "masses": UNet,
+    "masses": mass_network,
 }
 
 # These cover the whole scan, so they run in the fastest precision that the processor has.
-SEARCHING = ("detector", "chest", "masses")
+SEARCHING = ("detector", "verifier", "chest", "masses")
 
 Card = dict[str, Any]
 
