@@ -40,7 +40,7 @@ def sides(hu, findings):
 
 
 def without_nodules(findings, lungs, **context):
-    clear = replace(findings, all_nodules=(), weaker=(), lungs=lungs)
+    clear = replace(findings, all_nodules=(), unnumbered=(), lungs=lungs)
     return replace(clear, context=LungCADLib.Context("baseline", **context))
 
 

@@ -110,6 +110,11 @@ def test_a_padded_crops_chest_wall_is_no_mass_and_swallows_no_nodule(shared, mod
         assert min(away_mm) < cube.diameter_mm / 2
 
 
+@pytest.fixture(scope="module")
+def template(chest_results):
+    return LungCADLib.load(chest_results)
+
+
 def like(nodule, number, *, score=0.99, malignancy=0.2, long_mm=20, **assessed):
     whole = replace(nodule.whole, long_axis=Axis((0, 0, 0), (long_mm, 0, 0)))
     assessed = {"signs": (), "type": NoduleType.SOLID, "malignancy": malignancy} | assessed
@@ -118,25 +123,25 @@ def like(nodule, number, *, score=0.99, malignancy=0.2, long_mm=20, **assessed):
 
 
 def holding(findings, *nodules):
-    return replace(findings, all_nodules=nodules, weaker=())
+    return replace(findings, all_nodules=nodules, unnumbered=())
 
 
-def test_a_doubtful_mass_does_not_lead_because_it_is_large(findings):
-    nodule = findings.nodule(1)
+def test_a_doubtful_mass_does_not_lead_because_it_is_large(template):
+    nodule = template.nodule(1)
     for score, first in ((0.55, 2), (0.97, 1)):
-        both = holding(findings, like(nodule, 1, score=score, long_mm=50), like(nodule, 2))
+        both = holding(template, like(nodule, 1, score=score, long_mm=50), like(nodule, 2))
         assert both.nodules[0].id == first
         assert f" {first} (unreviewed)" in Report(both).impression()[0]
 
 
-def test_a_sure_mass_leads_the_worst_nodule(findings):
-    worst = like(findings.nodule(1), 1, score=1, malignancy=0.9, signs=(Sign.SPICULATED,))
+def test_a_sure_mass_leads_the_worst_nodule(template):
+    worst = like(template.nodule(1), 1, score=1, malignancy=0.9, signs=(Sign.SPICULATED,))
     mass = like(worst, 2, score=0.95, long_mm=50)
-    assert holding(findings, worst, mass).nodules[0].id == 2
+    assert holding(template, worst, mass).nodules[0].id == 2
 
 
-def test_the_readers_word_outranks_doubt_and_signs(findings):
-    plain = like(findings.nodule(1), 1)
+def test_the_readers_word_outranks_doubt_and_signs(template):
+    plain = like(template.nodule(1), 1)
     accepted = like(plain, 2, score=0.55, malignancy=0.3)
     spiculated = like(plain, 2, signs=(Sign.SPICULATED,))
     for second, first_id in (
@@ -145,19 +150,19 @@ def test_the_readers_word_outranks_doubt_and_signs(findings):
         (spiculated, 2),
         (replace(spiculated, reader=ReaderInput(spiculated=False)), 1),
     ):
-        assert holding(findings, plain, second).nodules[0].id == first_id
+        assert holding(template, plain, second).nodules[0].id == first_id
 
 
 @given(st.sampled_from(Sign), st.floats(0.55, 1), st.floats(1e-4, 0.99))
 def test_only_benign_signs_lower_the_rank_and_none_hides_a_finding(
-    findings, sign, score, malignancy
+    template, sign, score, malignancy
 ):
     def rank(signed_id):
         twins = (
-            like(findings.nodule(1), one, score=score, malignancy=malignancy, signs=signs)
+            like(template.nodule(1), one, score=score, malignancy=malignancy, signs=signs)
             for one, signs in ((signed_id, (sign,)), (3 - signed_id, ()))
         )
-        both = holding(findings, *twins)
+        both = holding(template, *twins)
         assert len(both.nodules) == 2
         return both.ranks[signed_id]
 
@@ -165,13 +170,13 @@ def test_only_benign_signs_lower_the_rank_and_none_hides_a_finding(
     assert [rank(1), rank(2)] == expected
 
 
-def test_many_hazy_patches_suggest_infection_until_the_reader_agrees(findings):
+def test_many_hazy_patches_suggest_infection_until_the_reader_agrees(template):
     hazy = [
-        like(findings.nodule(1), number, long_mm=12 * number, type=NoduleType.NON_SOLID, lobe=lobe)
+        like(template.nodule(1), number, long_mm=12 * number, type=NoduleType.NON_SOLID, lobe=lobe)
         for number, lobe in enumerate(Lobe, 1)
     ]
-    assert Sign.INFECTION not in holding(findings, *hazy[:2]).signs(hazy[0])
-    many = holding(findings, *hazy, like(findings.nodule(1), 6))
+    assert Sign.INFECTION not in holding(template, *hazy[:2]).signs(hazy[0])
+    many = holding(template, *hazy, like(template.nodule(1), 6))
     assert scan_result(many) == "1 nodule and 5 patches suggesting infection found."
     confirmed = with_nodules(
         many, (replace(one, reader=one.reader.confirming(many.suggestions(one))) for one in hazy)
