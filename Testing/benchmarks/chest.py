@@ -1,6 +1,7 @@
-"""Anatomy, tumours and suggestions, through `analyze`, on patients that no model trained on.
+"""Anatomy, tumours and suggestions, through `analyze`, on patients that no model trained on;
+and, as `known`, the training chests in which earlier releases went wrong.
 
-    python -m benchmarks.chest DATA [scans] [poses] [cancers] [signs] [--models DIR]
+    python -m benchmarks.chest DATA [scans] [known] [poses] [cancers] [signs] [--models DIR]
 
 DATA is the training folder of docs/training.md, with what that page lists for measuring.
 """
@@ -25,6 +26,7 @@ from LungCADLib.inference.models import Models
 from LungCADLib.reports.wording import CALCIUM_SIGNS, scan_result
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.scans.scan import Scan, Source
+from LungCADLib.training.chests import chest_labels
 from LungCADLib.training.figures import share
 from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.validation import measure_all
@@ -137,6 +139,31 @@ def scans(data, models):
     print(f"False masses: {false_masses} in {len(TUMOURS)} series")
 
 
+def known(data, models):
+    """The marks of `chest_labels.json`. They were trained on, so this only guards against relapse."""
+
+    def holds(ellipsoid, nodule):
+        offset = np.subtract(nodule.center_lps_mm, ellipsoid[:3]) / np.add(ellipsoid[3:], 2)
+        return np.linalg.norm(offset) < 1
+
+    labels, firsts, whole, relapses = chest_labels(), [], [], []
+    for uid, scan in Lidc(data).series(labels):
+        findings = LungCADLib.analyze(scan, models=models)
+        for tumour in labels[uid].tumours:
+            hits = [holds(tumour, one) for one in findings.nodules]
+            firsts.append(any(hits[:1]))
+            whole.append(sum(hits) == 1)
+        for normal in labels[uid].normal:
+            false = [one for one in findings.nodules if holds(normal, one)]
+            relapses.append(bool(false))
+            for one in false:
+                print(f"Normal at {normal[:3]}: ranked {findings.ranks[one.id]}", flush=True)
+    print(
+        f"Training tumours ranked first: {proportion(firsts)}; as one finding {proportion(whole)}"
+    )
+    print(f"Known false findings that are still reported: {proportion(relapses)}")
+
+
 def poses(data, models):
     """Each scan turned or halved, through the step of `analyze` that judges these."""
 
@@ -225,7 +252,7 @@ def signs(data, models):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scans, poses, cancers, signs)}
+    parts = {part.__name__: part for part in (scans, known, poses, cancers, signs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
