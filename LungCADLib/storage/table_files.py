@@ -34,12 +34,12 @@ def read_text(path: Path) -> str:
     import charset_normalizer
 
     _check_file(path)
-    found = charset_normalizer.from_path(
+    valid = charset_normalizer.from_path(
         path, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    ).best()
-    if found is None or path.suffix.lower() in OTHER_WORKBOOKS:
+    )
+    if not valid or path.suffix.lower() in OTHER_WORKBOOKS:
         raise TableError(f"{path.name} cannot be read as a table. Save it as .xlsx or 'CSV UTF-8'.")
-    return str(found)
+    return str(min(valid, key=lambda match: ENCODINGS.index(match.encoding)))
 
 
 def _check_file(path: Path) -> None:

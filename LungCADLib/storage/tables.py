@@ -109,7 +109,7 @@ class Table:
                 problem = f"has '{cell}': write the column with decimal points and no grouping"
                 raise self.fault(row, column, problem)
             if cell.lower() not in EMPTY_CELLS:
-                plain = cell.replace("\N{MINUS SIGN}", "-").replace(",", ".")
+                plain = folded(cell).replace("\N{MINUS SIGN}", "-").replace(",", ".")
                 try:
                     values[row] = float(plain[:-1]) / 100 if plain.endswith("%") else float(plain)
                 except ValueError:
@@ -166,7 +166,21 @@ def _filled(table: Table, rows: Rows) -> Table:
         if "".join(row).strip() and row != table.header:  # as where files were joined
             table.rows.append(row)
             table.lines.append(line)
+    if _ends_in_totals(table):
+        raise TableError(f"{table.name}, line {table.lines[-1]} adds up the others. Delete it.")
     return table
+
+
+def _ends_in_totals(table: Table) -> bool:
+    """A row that is only named so is a case like any other."""
+    if len(table.rows) < 3 or not {"total", "sum"} & set(map(_key, table.rows[-1])):
+        return False
+    adds_up = []
+    for column in table.header:
+        with suppress(TableError):
+            *others, last = table.numbers(column, may_be_empty=True)
+            adds_up += [] if np.isnan(last) else [np.isclose(np.nansum(others), last, atol=0.01)]
+    return bool(adds_up) and all(adds_up)
 
 
 def _found(header: list[str], columns: Sequence[Name]) -> int:

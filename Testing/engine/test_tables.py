@@ -134,6 +134,13 @@ def test_a_row_is_kept_whatever_its_first_cell(text, first):
     assert LungCADLib.evaluate_roc(path, "label", "score", samples=10)["scores"]["score"]["n"] == 3
 
 
+def test_a_last_row_that_adds_up_the_others_is_refused(text):
+    rows = "name,x,y,z\na,1,2,3\nb,\N{MINUS SIGN}4,5,6\n"
+    assert read_points(text(f"{rows}Total,-3,7,8\n")) == [(1, 2, 3), (-4, 5, 6), (-3, 7, 8)]
+    with pytest.raises(TableError, match="line 4 adds up"):
+        read_points(text(f"{rows}Total,-3,7,9\n"))
+
+
 @pytest.mark.parametrize("date", ["230314", "23-03-14", "01/02/2024", "45352", "2024", "3/2024"])
 def test_an_ambiguous_date_is_refused(text, date):
     with pytest.raises(TableError, match=f"line 2.*'{date}', which is ambiguous"):
