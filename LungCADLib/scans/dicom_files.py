@@ -66,13 +66,20 @@ class Fault:
     series_uid: str = ""
 
 
+@dataclass(frozen=True)
+class Other:
+    """A DICOM file that is no CT slice."""
+
+    file: Opener
+    kind: str
+    study_uid: str
+
+
 @dataclass
 class Contents:
-    """`others` are the DICOM files that are no CT slices, each with what it is."""
-
     frames: list[Frame] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
-    others: list[tuple[Opener, str]] = field(default_factory=list)
+    others: list[Other] = field(default_factory=list)
 
 
 @contextmanager
@@ -94,12 +101,13 @@ def read_contents(files: Iterable[Opener]) -> Contents:
     for file in (file for file in files if not file.is_hidden):
         name, series_uid = readable(file.name), ""
         try:
-            if (header := _header(file)) is None:
+            header = _header(file)
+            if header is None or "DirectoryRecordSequence" in header:  # a DICOMDIR
                 continue
             frames = Attributes.of_frames(header)
             series_uid = frames[0].text("SeriesInstanceUID")
             if kind := _other_kind(frames[0]):
-                contents.others.append((file, kind))
+                contents.others.append(Other(file, kind, frames[0].text("StudyInstanceUID")))
             else:
                 contents.frames += [_frame(file, header, frames, k) for k in range(len(frames))]
         except ScanError as error:

@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,12 @@ from LungCADLib.scans.attributes import named
 from LungCADLib.scans.dicom_files import Frame
 from LungCADLib.scans.dicom_pixels import read_hu
 from LungCADLib.scans.dicom_source import date_in, patient_of, series_number
-from LungCADLib.scans.identity import identifier, patient_differences, patient_key
+from LungCADLib.scans.identity import (
+    identifier,
+    needs_matching_anatomy,
+    patient_differences,
+    patient_key,
+)
 from LungCADLib.scans.scan import Patient
 from LungCADLib.scans.stacks import Stack
 
@@ -27,6 +33,7 @@ KEYWORDS = {
 MIN_UID_DIGITS = 6  # a shorter one is a placeholder
 SAME_BODY_CORRELATION = 0.85
 MAX_LEVEL_OFFSET_MM = 5.0
+MIN_SHARED_POINTS = 30
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Labels:
     dates: tuple[datetime.date | None, ...]
     marks: frozenset[str]
     series_number: int | None
+    series_uid: str
 
     @classmethod
     def of(cls, stack: Stack) -> "Labels":
@@ -51,6 +59,7 @@ class Labels:
             (date_in(stack, "StudyDate"), date_in(stack, "AcquisitionDate")),
             frozenset(uid for uid in uids if len(re.findall("[^0.]", uid)) >= MIN_UID_DIGITS),
             series_number(stack),
+            stack.text("SeriesInstanceUID"),
         )
 
     def patient_differences(self, other: "Labels") -> list[str]:
@@ -66,9 +75,13 @@ class Labels:
             a and b and abs((a - b).days) > 1 for a, b in pairs
         ):
             return False
-        # An anonymiser may give everybody one UID, but an exam uses a series number only once.
-        is_plausible = patient_key(self.patient) or self.series_number != other.series_number
-        return True if self.marks & other.marks and is_plausible else None
+        # An anonymiser may give everybody one ID and UID, but an exam uses a series number only once.
+        is_reused = (
+            self.series_number == other.series_number and self.series_uid != other.series_uid
+        )
+        is_doubtful = is_reused and needs_matching_anatomy(self.patient, other.patient)
+        is_tied = self.marks & other.marks and patient_key(self.patient)
+        return True if is_tied and not is_doubtful else None
 
 
 def find_exams(stacks: Sequence[Stack]) -> list[list[Stack]]:
@@ -78,9 +91,7 @@ def find_exams(stacks: Sequence[Stack]) -> list[list[Stack]]:
 
     def belongs(stack: Stack, exam: list[Stack]) -> bool:
         verdicts = [labels[one].is_one_exam_with(labels[stack]) for one in exam]
-        if False in verdicts and (
-            stack.is_volume or labels[exam[0]].patient_differences(labels[stack])
-        ):
+        if False in verdicts:
             return False
         if True in verdicts or not stack.is_volume:  # a scout is of no account
             return True
@@ -95,9 +106,15 @@ def find_exams(stacks: Sequence[Stack]) -> list[list[Stack]]:
 
 
 def check_one_exam(stacks: Sequence[Stack]) -> None:
-    exams = find_exams(stacks)
-    if len(exams) == 1:
+    """A few images of the same patient's other exam, such as key images, do no harm."""
+    main, *others = find_exams(stacks)
+    own = Labels.of(main[0])
+    others = [
+        one for one in others if one[0].is_volume or own.patient_differences(Labels.of(one[0]))
+    ]
+    if not others:
         return
+    exams = [main, *others]
     patients: list[tuple[Stack, Labels]] = []
     for stack, labels in ((exam[0], Labels.of(exam[0])) for exam in exams):
         if all(labels.patient_differences(known) for _, known in patients):
@@ -118,12 +135,13 @@ def check_one_exam(stacks: Sequence[Stack]) -> None:
 
 def _shows_one_exam(first: Stack, second: Stack, one: Labels, other: Labels) -> bool:
     """Whether one is a copy of the other, or another series of the same body in the same place."""
-    try:
-        if one.series_number == other.series_number is not None and not one.marks & other.marks:
+    is_tied, is_same = bool(one.marks & other.marks), None
+    with suppress(ScanError):  # a stack that cannot be decoded shows nothing
+        if one.series_number == other.series_number is not None and not is_tied:
             return _is_copy(first, second)
-        return _shows_same_body(first, second)
-    except ScanError:  # a stack that cannot be decoded shows nothing
-        return False
+        if first.text("PatientPosition") == second.text("PatientPosition"):
+            is_same = _shows_same_body(first, second)
+    return is_tied and one.series_number != other.series_number if is_same is None else is_same
 
 
 def _is_copy(first: Stack, second: Stack) -> bool:
@@ -133,20 +151,20 @@ def _is_copy(first: Stack, second: Stack) -> bool:
     )
 
 
-def _shows_same_body(first: Stack, second: Stack) -> bool:
-    """Compares one's middle slice with what the other shows at those same points."""
+def _shows_same_body(first: Stack, second: Stack) -> bool | None:
+    """Compares one's middle slice with the other at those points. None if they do not meet."""
     if abs(first.normal @ second.normal) < 0.99:
         return _crosses_same_body(first, second)
     middle = second.frames[len(second.frames) // 2]
     offsets_mm = np.abs((first.positions_lps_mm - middle.position_lps_mm) @ first.normal)
     if offsets_mm.min() > MAX_LEVEL_OFFSET_MM:
-        return False
+        return None
     rows, columns = (np.linspace(0, side - 1, 64) for side in middle.shape)
     points = _points(middle, *np.meshgrid(rows, columns))
     return _agree(points, middle, first.frames[int(offsets_mm.argmin())])
 
 
-def _crosses_same_body(first: Stack, second: Stack) -> bool:
+def _crosses_same_body(first: Stack, second: Stack) -> bool | None:
     """For a reformat in another plane: compares the line in which their middle slices cross."""
     one, other = (stack.frames[len(stack.frames) // 2] for stack in (first, second))
     along = np.cross(first.normal, second.normal)
@@ -167,7 +185,7 @@ def _steps(frame: Frame) -> Array:
     return np.array([frame.column_direction, frame.row_direction]) * frame.pixel_spacing_mm[:, None]
 
 
-def _agree(points_lps_mm: Array, *frames: Frame) -> bool:
+def _agree(points_lps_mm: Array, *frames: Frame) -> bool | None:
     values = []
     for frame in frames:
         indices = (points_lps_mm - frame.position_lps_mm) @ np.linalg.pinv(_steps(frame))
@@ -176,8 +194,6 @@ def _agree(points_lps_mm: Array, *frames: Frame) -> bool:
         )
         values.append(ndimage.map_coordinates(smooth, indices.T, order=1, cval=np.nan))
     both = np.array(values)[:, np.isfinite(values).all(axis=0)]
-    return bool(
-        both.shape[1] > 30
-        and both.std(axis=1).all()
-        and np.corrcoef(both)[0, 1] > SAME_BODY_CORRELATION
-    )
+    if both.shape[1] < MIN_SHARED_POINTS or not both.std(axis=1).all():
+        return None
+    return bool(np.corrcoef(both)[0, 1] > SAME_BODY_CORRELATION)

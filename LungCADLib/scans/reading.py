@@ -12,7 +12,7 @@ from LungCADLib.imaging.geometry import Grid, Volume
 from LungCADLib.scans.dicom import assemble_scan, describe_stack, grid_of
 from LungCADLib.scans.dicom_files import read_contents, tolerating_bad_values
 from LungCADLib.scans.exams import check_one_exam
-from LungCADLib.scans.files import Opener, files_at, openers_for, readable
+from LungCADLib.scans.files import Opener, files_at, is_zip, openers_for, readable
 from LungCADLib.scans.image_files import is_image_file, is_image_name, read_ct_file
 from LungCADLib.scans.quality import NotCtError, check_size, checked
 from LungCADLib.scans.scan import Scan, Source, to_stored_hu
@@ -95,7 +95,7 @@ def _candidates(
     if lost and not any(one.stack.is_volume for one in found):
         raise ScanError(lost[0].message)
     if not found:
-        raise _no_ct(files, {kind for _, kind in contents.others}, readable(path.name))
+        raise _no_ct(files, {one.kind for one in contents.others}, path)
     if wanted is not None:
         if not (named := [one for one in found if one.is_named(wanted.strip())]):
             raise ScanError(f"There is no series {wanted}, only {'; '.join(map(str, found))}.")
@@ -104,7 +104,8 @@ def _candidates(
     return found, [f"Another series could not be read. {fault.message}" for fault in lost[:1]]
 
 
-def _no_ct(files: list[Opener], kinds: set[str], name: str) -> ScanError:
+def _no_ct(files: list[Opener], kinds: set[str], path: Path) -> ScanError:
+    name = readable(path.name)
     packed = (one.name for one in files if not one.is_hidden)
     if inner := next((one for one in packed if is_image_name(one) or one.endswith(".zip")), None):
         return ScanError(
@@ -113,7 +114,8 @@ def _no_ct(files: list[Opener], kinds: set[str], name: str) -> ScanError:
         )
     if kinds:
         return NotCtError(f"LungCAD analyses CT, and these images are {', '.join(sorted(kinds))}.")
-    return NotCtError(f"No DICOM images were found in {name}.")
+    is_document = is_zip(path) and files
+    return (NotCtError if is_document else ScanError)(f"No DICOM images were found in {name}.")
 
 
 def _first_usable(candidates: list[Series], path: str, prior_kernel: str, notes: list[str]) -> Scan:

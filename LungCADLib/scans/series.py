@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from LungCADLib.common.errors import ScanError
 from LungCADLib.scans.attributes import named
-from LungCADLib.scans.dicom_pixels import read_hu
 from LungCADLib.scans.dicom_source import acquisition_of
+from LungCADLib.scans.lung_air import lung_air_ml
 from LungCADLib.scans.quality import MAX_SLICE_MM, THICK_SLICE_MM
 from LungCADLib.scans.scan import Acquisition
 from LungCADLib.scans.stacks import Stack
@@ -21,8 +20,6 @@ MIN_CHEST_LENGTH_MM = 150.0
 # Breathing out takes a third or more of the lungs' air; kernels and sampling change a few percent.
 FULL_BREATH = 0.87
 MIN_LUNG_AIR_ML = 300.0
-SAMPLED_SLICES = 16
-SAMPLED_PIXEL_MM = 3.0
 
 PROJECTIONS = {"LOCALIZER", "MIP", "MINIP", "MIN_IP", "MAX_IP", "MAXIMUM", "MINIMUM"}
 OTHER_UNITS = re.compile(r"MG.?(ML|CC|CM3)|.*UG.?(ML|CC|CM3)|Z_?EFF|EDW?|PCT|%|OD")
@@ -63,7 +60,8 @@ class Series:
     def is_named(self, wanted: str) -> bool:
         """By its number, or by the series or study UID of any of its files."""
         keywords = ("SeriesInstanceUID", "StudyInstanceUID")
-        return (wanted.isdecimal() and int(wanted) == self.acquisition.series_number) or any(
+        number = wanted.removesuffix(".0")  # as a table may have it
+        return (number.isdecimal() and int(number) == self.acquisition.series_number) or any(
             one.attributes.text(keyword) == wanted
             for one in self.stack.images
             for keyword in keywords
@@ -120,27 +118,11 @@ class Series:
 
     @cached_property
     def lung_air_ml(self) -> float | None:
-        """Roughly, from a few slices: the air that has tissue both in front of it and behind.
-
-        None if they cannot be decoded.
-        """
-        frames = self.stack.frames
-        places = (np.arange(SAMPLED_SLICES) + 0.5) * len(frames) / SAMPLED_SLICES
-        step = max(1, round(SAMPLED_PIXEL_MM / frames[0].pixel_spacing_mm.mean()))
+        """None if its slices cannot be decoded."""
         try:
-            planes = read_hu([frames[int(k)] for k in places])
+            return lung_air_ml(self.stack)
         except ScanError:
             return None
-        hu = ndimage.uniform_filter(planes, (1, step, step))[:, ::step, ::step]
-        if abs(frames[0].row_direction[1]) > 0.7:
-            hu = hu.swapaxes(1, 2)
-        tissue = ndimage.binary_opening(hu > -300, np.ones((1, 2, 2)))  # less the table's shell
-        before, behind = (
-            np.logical_or.accumulate(tissue[:, ::way], 1)[:, ::way] for way in (1, -1)
-        )
-        air_pixels = (-hu[before & behind & (hu < -400)] / 1000).sum() / SAMPLED_SLICES
-        pixel_mm2 = frames[0].pixel_spacing_mm.prod() * step**2
-        return float(air_pixels * pixel_mm2 * self.stack.length_mm / 1000)
 
     def preference(self, prior_kernel: str) -> tuple[object, ...]:
         """Sorts the better first, among those that show the lungs equally well."""

@@ -1,11 +1,13 @@
 """Each DICOM attribute that we read is removed, blanked and garbled in turn."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
 from LungCADLib.common.errors import ScanError
 from LungCADLib.scans.reading import read_scan
-from support.files import assert_same, write_files
+from support.files import as_enhanced, assert_same, write_datasets, write_files
 from support.garbling import VITAL, WAYS, attributes_read, damaged, nodule_series
 
 
@@ -38,3 +40,16 @@ def test_the_scan_is_the_clean_one_or_the_refusal_names_file_and_tag(
     for keyword, message in refusals.items():
         assert keyword in message
         assert ".dcm" in message
+
+
+@pytest.mark.parametrize("is_enhanced", [False, True])
+def test_any_damaged_header_bytes_give_a_scan_or_a_refusal(series, tmp_path, is_enhanced):
+    datasets = [as_enhanced(series, range(len(series)))] if is_enhanced else series
+    file = min(write_datasets(datasets, tmp_path).iterdir())
+    whole, rng = file.read_bytes(), np.random.default_rng(0)
+    for _ in range(40):
+        content, start = bytearray(whole), rng.integers(128, whole.index(b"\xe0\x7f\x10\0") + 12)
+        content[start : start + 2] = rng.bytes(2)
+        file.write_bytes(content)
+        with contextlib.suppress(ScanError):
+            assert read_scan(tmp_path).hu.grid.shape[1:] == (24, 24)

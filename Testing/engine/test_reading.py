@@ -1,6 +1,7 @@
 """The same anatomy gives the same scan however it was stored; anything else is refused by cause."""
 
 import copy
+import datetime
 import gzip
 import io
 import shutil
@@ -379,6 +380,14 @@ def test_a_dummy_date_is_no_date(slices, tmp_path, date):
     assert str(read_scan(write_files(dummies, tmp_path)).source.acquisition.date) == "2024-03-01"
     dummies = relabelled(dummies, StudyDate=date)
     assert read_scan(write_files(dummies, tmp_path)).source.acquisition.date is None
+
+
+@pytest.mark.parametrize("recorded", ["00010101", "20240301"])
+def test_a_stated_date_overrides_any_that_is_recorded(slices, read, models, recorded):
+    scan, date = read(relabelled(slices, StudyDate=recorded)), datetime.date(2000, 1, 1)
+    findings = LungCADLib.measure(scan, [(-66, 44, -24)], date=date, models=models)
+    assert findings.source.acquisition.date == date
+    assert any("2024-03-01" in one for one in findings.warnings) == (recorded == "20240301")
 
 
 @pytest.mark.parametrize(

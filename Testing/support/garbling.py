@@ -1,11 +1,13 @@
 """Remove, blank and garble DICOM attributes, as exporters and anonymisers do."""
 
+import csv
 from unittest import mock
 
 import numpy as np
 import pydicom
 from pydicom.datadict import dictionary_VR
 
+import LungCADLib
 from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.scans.attributes import Attributes
 from LungCADLib.scans.phantom import blurred_sphere
@@ -18,6 +20,8 @@ VITAL = {
     "ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "Rows", "Columns",
     "PixelData", "RescaleSlope", "RescaleIntercept", "PatientID",
 }  # fmt: skip
+# The SEG and the SR must cite these, and none is made up.
+UIDS = {"StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID"}
 JUNK = (
     b"?",
     b"00/00/0000",
@@ -71,6 +75,21 @@ def damaged(datasets, keywords, way, rng, *, everywhere):
             else:
                 set_raw(holder, keyword, junk)
     return datasets
+
+
+def reported(datasets, folder, models):
+    """The nodule's measurements, its SEG's voxels and its SR's numbers, by file name."""
+    LungCADLib.measure(write_files(datasets, folder / "ct"), [(0, 0, 0)], folder, models=models)
+    files = {path.name: path for path in LungCADLib.report(folder)}
+    assert {"report.pdf", "report.txt"} < files.keys()
+    (row,) = csv.DictReader(files["nodules.csv"].read_text("utf-8-sig").splitlines())
+    found = {"nodules.csv": [row[name] for name in row if name.endswith(("_mm", "_mm3", "_hu"))]}
+    if "seg.dcm" in files:
+        found["seg.dcm"] = pydicom.dcmread(files["seg.dcm"]).pixel_array.tolist()
+    if "sr.dcm" in files:
+        elements = pydicom.dcmread(files["sr.dcm"]).iterall()
+        found["sr.dcm"] = [one.value for one in elements if one.keyword == "NumericValue"]
+    return found
 
 
 def _copy_of(dataset):
