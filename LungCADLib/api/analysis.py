@@ -64,12 +64,35 @@ def analyze(
         record = held.record.with_source(scan.source).stating(context, date)
     else:
         record = in_place_of(held, Record(scan.source, scan.pixel_hash).stating(context, date))
+    record = analysed(
+        record,
+        scan,
+        models,
+        min_score=min_score,
+        lung_filter=lung_filter,
+        thorough=thorough,
+        on_progress=on_progress,
+    )
+    return saved(record, output, held)
+
+
+def analysed(
+    record: Record,
+    scan: Scan,
+    models: ModelsLike,
+    *,
+    min_score: float | None = None,
+    lung_filter: bool = True,
+    thorough: bool = False,
+    on_progress: OnProgress = unreported,
+) -> Record:
+    """The record after a new search of its scan."""
     on_progress("Finding the lungs", 0.1)
     completer = Completer(models, at_hand=scan)
     lungs = segment_lungs(scan.hu, completer.models.chest) if lung_filter else None
     found = search_scan(scan, lungs, completer.models, thorough=thorough, on_progress=on_progress)
     record = completer.rescored(record.with_search(found, min_score))
-    return saved(completer.completed(record, on_progress, where_possible=True), output, held)
+    return completer.completed(record, on_progress, where_possible=True)
 
 
 def measure(

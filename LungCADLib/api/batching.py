@@ -1,26 +1,21 @@
 """Analyse a cohort."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from LungCADLib.api.cohorts import tasks
+from LungCADLib.api.cohorts import tasks, timelines
 from LungCADLib.api.cohorts.discovery import discover
+from LungCADLib.api.cohorts.entries import Entry, Setback, Status
+from LungCADLib.api.cohorts.placing import Identified, originals_of, place
+from LungCADLib.api.cohorts.running import Runner, Task, runner
 from LungCADLib.api.cohorts.worklist import Row, write_worklist
-from LungCADLib.common.errors import LungCADError, explain
 from LungCADLib.common.progress import OnProgress, unreported
 from LungCADLib.findings.clinical import Context
-from LungCADLib.inference.models import Models
-from LungCADLib.storage.results import load
 
-CONNECT_SECONDS = 10
-
-Task = Callable[[Any, tasks.Settings], str]
-# Runs a task on each named input, and yields (name, error) as they finish.
-Runner = Callable[[Task, Mapping[str, Any], tasks.Settings], Iterator[tuple[str, str]]]
+SHARED_NOTE = "The same images are listed as another patient's too."
 
 
 def batch(
@@ -29,104 +24,122 @@ def batch(
     *,
     scheduler: str | None = None,
     thorough: bool = False,
+    reports: bool = False,
     context: Context | None = None,
     models: str | Path | None = None,
     on_progress: OnProgress = unreported,
 ) -> list[Row]:
     """Analyse every scan, compare each patient's time points, and write `worklist.csv`.
 
-    A failure is listed and stops nothing. Run it again to resume, and to retry the failures.
+    Every input gets a row: done, failed, a duplicate or not a CT. A failure stops nothing. Run it
+    again to resume: a result is kept if its pixels, options, models and priors are unchanged.
 
     Args:
-        source: A folder tree, or a manifest with a `path` column and optionally `patient_id`,
-            `date` and `series`.
+        source: A folder tree or a zip; or a manifest with a `path` column and optionally
+            `patient_id`, `date` and `series`.
         scheduler: The address of a Dask scheduler whose workers see the same files.
+        reports: Also write each scan's reports into its folder.
     """
+    folder = Path(models).absolute() if models else None
     settings = tasks.Settings(
-        Path(output).absolute(), Path(models).absolute() if models else None, context, thorough
+        Path(output).absolute(), folder, tasks.cards_digest(folder), context or Context(), thorough
     )
-    on_progress("Looking for scans", 0)
-    entries = {entry.name: entry for entry in discover(Path(source).absolute(), settings.output)}
-    Models.load(models)  # a damaged folder is one error, not one for every scan
-    rows: dict[str, Row] = {}
-
-    def summarise(name: str) -> None:
-        rows[name] = Row.of(name, load(settings.output / name))
-
-    with _runner(scheduler) as run:
-        for name, error in run(tasks.analyse_entry, entries, settings):
-            rows[name] = Row(
-                name,
-                str(entries[name].path),
-                entries[name].patient,
-                entries[name].date,
-                error=error,
-            )
-            if not error:
-                try:
-                    summarise(name)
-                except LungCADError as damage:
-                    rows[name] = replace(rows[name], error=str(damage))
-            on_progress(f"Analysed {len(rows)} of {len(entries)} scans", len(rows) / len(entries))
-        timelines = _timelines(
-            rows, {name: entry.patient for name, entry in entries.items()}, settings.output
-        )
-        for done, (name, error) in enumerate(run(tasks.compare_folders, timelines, settings), 1):
-            summarise(name)
-            rows[name] = replace(rows[name], error=error)
-            on_progress(f"Compared {done} of {len(timelines)} patients", done / len(timelines))
-    return write_worklist(list(rows.values()), settings.output)
+    settings.models  # noqa: B018  (a damaged folder is one error, not one for every scan)
+    entries = discover(Path(source).absolute(), settings.output, on_progress)
+    with runner(scheduler, settings) as run:
+        cohort = _Cohort(entries, settings.output, run, on_progress)
+        cohort.analyse(cohort.identify())
+        cohort.compare()
+        if reports:
+            cohort.report()
+        rows = cohort.rows()
+    return write_worklist(rows, settings.output)
 
 
-def _timelines(
-    rows: dict[str, Row], listed_patients: dict[str, str], output: Path
-) -> dict[str, list[Path]]:
-    """Each patient's folders in date order, by the name of the latest. The undated are marked."""
-    by_patient = defaultdict(list)
-    for name, row in sorted(rows.items()):
-        if not row.error and (patient := listed_patients[name] or row.patient_id):
-            by_patient[patient].append(row)
-    timelines = {}
-    for scans in (scans for scans in by_patient.values() if len(scans) > 1):
-        dated = sorted((row for row in scans if row.date), key=lambda row: str(row.date))
-        for row in (row for row in scans if not row.date):
-            rows[row.folder] = replace(
-                row, error="Not compared with the patient's other scans: it has no date."
-            )
-        if len(dated) > 1:
-            timelines[dated[-1].folder] = [output / row.folder for row in dated]
-    return timelines
+class _Cohort:
+    """What has become of each input, by its name."""
 
+    def __init__(
+        self, entries: list[Entry], output: Path, run: Runner, on_progress: OnProgress
+    ) -> None:
+        self._entries = {entry.name: entry for entry in entries}
+        self._output, self._run, self._on_progress = output, run, on_progress
+        self._setbacks = {entry.name: entry.setback for entry in entries if entry.setback}
+        self._scans: dict[str, Identified] = {}
+        self._originals: dict[str, Identified] = {}
+        self._done: dict[str, tasks.Placed] = {}
+        self._errors: dict[str, str] = {}  # of scans that are done, by folder name
 
-@contextmanager
-def _runner(scheduler: str | None) -> Iterator[Runner]:
-    if scheduler is None:
-        yield lambda task, inputs, settings: (
-            (name, task(one, settings)) for name, one in inputs.items()
-        )
-        return
-    try:
-        from distributed import Client, as_completed
-    except ImportError as error:
-        raise LungCADError(
-            "--scheduler needs Dask. Install LungCAD with its 'dask' extra."
-        ) from error
+    def identify(self) -> dict[str, Identified]:
+        """Read every input, and return those that are no duplicates."""
+        unread = {name: one for name, one in self._entries.items() if not one.setback}
+        for name, answer in self._each("Read", tasks.identify, unread):
+            if isinstance(answer, Setback):
+                self._setbacks[name] = answer
+            else:
+                self._scans[name] = answer
+        self._originals = originals_of(self._scans.values())
+        return {name: one for name, one in self._scans.items() if self._originals[name] is one}
 
-    def run(
-        task: Task, inputs: Mapping[str, Any], settings: tasks.Settings
-    ) -> Iterator[tuple[str, str]]:
-        names = {
-            client.submit(task, one, settings, pure=False): name for name, one in inputs.items()
-        }
-        for future in as_completed(names, loop=client.loop):
-            try:
-                yield names[future], future.result()
-            except Exception as error:  # Dask gives up on a task that has killed several workers
-                yield names[future], explain(error)
+    def analyse(self, scans: dict[str, Identified]) -> None:
+        others = [entry for name, entry in self._entries.items() if name not in scans]
+        folders = place(scans, others, self._output)
+        placed = {name: tasks.Placed(scans[name], self._output / folders[name]) for name in scans}
+        for name, setback in self._each("Analysed", tasks.analyse, placed):
+            if setback:
+                self._setbacks[name] = setback
+            else:
+                self._done[name] = placed[name]
 
-    try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise LungCADError(f"There is no Dask scheduler at {scheduler}.") from error
-    with client:
-        yield run
+    def compare(self) -> None:
+        patients = timelines.by_patient(self._done.values())
+        for name, notes in self._each("Compared", timelines.compare_patient, patients, "patients"):
+            if isinstance(notes, Setback):
+                failure = f"Not compared with its priors. {notes.reason}"
+                self._errors |= {folder.name: failure for folder in patients[name]}
+            else:
+                self._errors |= notes
+
+    def report(self) -> None:
+        folders = {one.folder.name: one.folder for one in self._done.values()}
+        for name, setback in self._each("Reported", tasks.write_reports, folders):
+            if setback:
+                self._errors[name] = f"{self._errors[name]} No reports. {setback.reason}".strip()
+
+    def rows(self) -> list[Row]:
+        folders = {name: one.folder for name, one in self._done.items()}
+        summaries = dict(self._each("Listed", tasks.summarise, folders))
+        pixels = Counter(one.scan.pixel_hash for one in self._done.values())
+        for name, row in summaries.items():
+            if isinstance(row, Row):
+                warnings = [
+                    row.warnings,
+                    *[SHARED_NOTE] * (pixels[self._scans[name].pixel_hash] > 1),
+                ]
+                summaries[name] = replace(
+                    row, error=self._errors[row.folder], warnings=" ".join(warnings).strip()
+                )
+        return [self._row(entry, summaries.get(name)) for name, entry in self._entries.items()]
+
+    def _row(self, entry: Entry, summary: Row | Setback | None) -> Row:
+        if isinstance(summary, Row):
+            return summary
+        listed = Row(entry.name, str(entry.path), entry.patient, entry.date)
+        if scan := self._scans.get(entry.name):
+            listed = Row(entry.name, scan.source.path, scan.patient.id, scan.date)
+        if setback := summary or self._setbacks.get(entry.name):
+            return listed.set_back(setback)
+        original = self._originals[entry.name]
+        reason = f"It has the same images as {original.source.path}."
+        if listed.date not in (None, original.date):
+            reason += f" That is dated {original.date}: one of the dates is wrong."
+        done = self._done.get(original.entry.name)
+        duplicate = listed.set_back(Setback(Status.DUPLICATE, reason))
+        return replace(duplicate, folder=done.folder.name if done else "")
+
+    def _each(
+        self, verb: str, task: Task, inputs: Mapping[str, Any], noun: str = "scans"
+    ) -> Iterator[tuple[str, Any]]:
+        for count, finished in enumerate(self._run(task, inputs), 1):
+            self._on_progress(f"{verb} {count} of {len(inputs)} {noun}", count / len(inputs))
+            yield finished

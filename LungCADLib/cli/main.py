@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -130,24 +131,32 @@ def import_dicom(**arguments: Any) -> None:
 @click.argument("source", type=options.PATH)
 @options.output
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--reports", is_flag=True, help="Also write each scan's reports.")
 @options.thorough
 @options.models
 @options.context
 def batch(**arguments: Any) -> None:
     """Analyse every scan of a folder tree or manifest. Run it again to resume."""
+    from LungCADLib.api.cohorts.entries import Status
     from LungCADLib.api.cohorts.worklist import WORKLIST_FILE
     from LungCADLib.cli.terminal import progress_bar, say
+    from LungCADLib.scans.files import readable
 
     with progress_bar() as on_progress:
         rows = LungCADLib.batch(**arguments, on_progress=on_progress)
-    failed = [row for row in rows if row.error]
-    for row in failed:
-        say(f"{row.scan}: {row.error}")
-    say(
-        f"{len(rows) - len(failed)} of {len(rows)} scans are done. See {arguments['output'] / WORKLIST_FILE}."
-    )
-    if failed:
-        raise LungCADError(f"{len(failed)} of {len(rows)} scans failed; the worklist says why.")
+    for row in (row for row in rows if row.error):
+        say(readable(f"{row.scan}: {row.error}"))
+    counts = Counter(row.status for row in rows)
+    done = counts.pop(Status.DONE, 0)
+    others = "".join(f"; {status}: {counts[status]}" for status in Status if status in counts)
+    worklist = readable(arguments["output"] / WORKLIST_FILE)
+    say(f"{done} of {len(rows)} inputs are done{others}. See {worklist}.")
+    if failed := sum(row.needs_attention for row in rows):
+        raise LungCADError(
+            f"{failed} of {len(rows)} inputs failed in whole or in part; the worklist says why."
+        )
+    if not done:
+        raise LungCADError("No input is a CT; the worklist says what they are.")
 
 
 @lungcad.command()

@@ -13,11 +13,13 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import LungCADLib
 from LungCADLib.common.errors import ScanError
 from LungCADLib.imaging.geometry import Volume
 from LungCADLib.scans.image_files import to_image
 from LungCADLib.scans.quality import NotCtError
 from LungCADLib.scans.reading import read_scan
+from support.cohorts import tiny_scan
 from support.files import small_chest, write_image
 
 RAS = np.diag([-4.0, -4.0, 2.5, 1.0])
@@ -182,3 +184,13 @@ def test_any_damaged_header_gives_a_scan_or_a_refusal_by_name(
     except ScanError as error:
         outcome = str(error)
     assert path.name in outcome
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_latin_1_file_without_axes_is_reported_without_a_side(tmp_path, models):
+    image = nibabel.Nifti1Image(tiny_scan(15).values.T, None)
+    image.header.set_zooms((3, 3, 3))
+    image.to_filename(path := tmp_path / os.fsdecode(b"Zo\xeb.nii"))
+    (nodule,) = LungCADLib.analyze(path, tmp_path / "out", models=models).nodules
+    assert (nodule.whole.mean_diameter_mm, nodule.lobe) == (pytest.approx(15, abs=2), None)
+    assert len(LungCADLib.report(tmp_path / "out")) == 3
