@@ -140,6 +140,8 @@ class PriorChooser:
 
     def _add(self, wanted: _Wanted) -> None:
         case = wanted.current.case
+        if case.record.prior(wanted.prior.record.uid):  # the session keeps those two in step
+            return
         earlier = replace(wanted.prior.record, copied_decisions=wanted.prior.filed or Decisions())
         loaded = [one.record.uid for one in self._session.readings.values()]
         try:

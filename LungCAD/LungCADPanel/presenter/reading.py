@@ -28,7 +28,6 @@ from LungCADPanel.scene.volumes import SceneVolume
 class Reading:
     """Attributes:
     selection: Ids of the selected nodules; the first is the one on show.
-    stamps: For each results folder that was opened or saved, what it held then.
     filed: The decisions as they were last opened or saved.
     """
 
@@ -53,7 +52,6 @@ class Reading:
         self._report = Report(record.findings)
         self.filed: Decisions | None = None
         self.selection: list[int] = []
-        self.stamps: dict[Path, str] = {}
         self._pixels_time = volume.pixels_time()
         self._lobes_seen: dict[str, tuple[object, ...]] = {}  # by outline
 
@@ -64,6 +62,10 @@ class Reading:
     @property
     def findings(self) -> Findings:
         return self.case.findings
+
+    @property
+    def stamps(self) -> dict[Path, str]:
+        return self.nodes.stamps
 
     def report(self, *, anonymous: bool = False) -> Report:
         """Kept until the findings change, with the timeline and advice that it derives."""
@@ -146,8 +148,13 @@ class Reading:
         if self.findings.pixel_hash == UNIDENTIFIED:
             raise ResultsError("There is nothing to save yet.")
         folder = folder.resolve()
-        self.stamps[folder] = write_results(self.record, folder, replacing=self.stamps.get(folder))
-        self.filed = self.record.decisions
+        stamp = write_results(self.record, folder, replacing=self.stamps.get(folder))
+        self.note_filed(folder, stamp, self.record.decisions)
+
+    def note_filed(self, folder: Path, stamp: str, decisions: Decisions) -> None:
+        """Remember what a results folder holds."""
+        self.nodes.note_stamp(folder.resolve(), stamp)
+        self.filed = decisions
         self.case.listener.on_change(self.case)
 
     def close(self) -> None:

@@ -163,9 +163,7 @@ class Session:
         stored, volume = read_results(folder), volume or self.volume
         if volume is None or not self.scene_volume(volume).is_scan_of(stored.findings):
             raise ResultsError("These results were made on another scan. Load and choose that one.")
-        reading = self.adopt(volume, stored.record)
-        reading.stamps[folder.resolve()], reading.filed = stored.stamp, stored.record.decisions
-        self._copies.share(reading.case)
+        self.adopt(volume, stored.record).note_filed(folder, stored.stamp, stored.record.decisions)
 
     def adopt(self, volume: Node, record: Record) -> Reading:
         if reading := self.readings.get(volume):

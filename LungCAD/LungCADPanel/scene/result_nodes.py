@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode
 
 from LungCADLib.findings.findings import Findings
 from LungCADLib.findings.nodule import Nodule, Review
@@ -21,6 +23,7 @@ from LungCADPanel.scene.table import show_table
 from LungCADPanel.scene.volumes import SceneVolume
 
 STORE_ATTRIBUTE = "LungCAD.Findings"
+STAMPS_ATTRIBUTE = "LungCAD.Stamps"
 VOLUME_ROLE = "LungCAD.Volume"
 # Saved with the scene, and referred to by the store under these roles.
 POINTS, SEGMENTATION, TABLE = "LungCAD.Points", "LungCAD.Segmentation", "LungCAD.Table"
@@ -80,6 +83,19 @@ class ResultNodes:
     def is_whole(self) -> bool:
         nodes = (self.store, *self._saved.values(), *self._drawn)
         return all(map(self._scene.IsNodePresent, nodes))
+
+    @property
+    def stamps(self) -> dict[Path, str]:
+        """For each results folder that was opened or saved, what it held then."""
+        stored = parse_qsl(
+            self.store.GetAttribute(STAMPS_ATTRIBUTE) or "", errors="surrogateescape"
+        )
+        return {Path(folder): stamp for folder, stamp in stored}
+
+    def note_stamp(self, folder: Path, stamp: str) -> None:
+        """In the scene, so that a reopened one can still be saved back to its folder."""
+        stamps = list((self.stamps | {folder: stamp}).items())
+        self.store.SetAttribute(STAMPS_ATTRIBUTE, urlencode(stamps, errors="surrogateescape"))
 
     def edits(self) -> list[Edit]:
         edits = [*self.points.edits(), *self.segments.edits(self._shown)]
@@ -146,7 +162,9 @@ class ResultNodes:
     def _build(self) -> None:
         self.release()
         if not (self.store and self._scene.IsNodePresent(self.store)):
+            stamps = self.store and self.store.GetAttribute(STAMPS_ATTRIBUTE)
             self.store = self._add("vtkMRMLTextNode", "findings")
+            self.store.SetAttribute(STAMPS_ATTRIBUTE, stamps)
             self.store.SetAttribute(STORE_ATTRIBUTE, "1")
             self.store.SetForceCreateStorageNode(self.store.CreateStorageNodeAlways)
         self.store.SetNodeReferenceID(VOLUME_ROLE, self._volume.node.GetID())
