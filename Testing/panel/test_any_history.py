@@ -103,8 +103,7 @@ class History:
 
     def accept_the_rest(self):
         rest = [name for name, one in self.exam.scan.reviews.items() if one == "unreviewed"]
-        self.decide(lambda scan: scan.reviews.update(dict.fromkeys(rest, "accepted")))
-        return rest
+        self.exam.scan.reviews.update(dict.fromkeys(rest, "accepted"))
 
     def click(self, kind):
         reader, name = self.reader, self.rng.choice(NAMES)
@@ -135,8 +134,11 @@ class History:
                 reader.wait()
             reader.session.reading_of(prior).tell(at(prior, "stable").id, note=text)
         elif kind == "finalise":
-            if rest := self.accept_the_rest():
-                reader.select(*(at(reader.findings, one).id for one in rest))
+            # A comparison may have brought out more findings than the ledger names.
+            if rest := [one.id for one in reader.findings.nodules if one.review == "unreviewed"]:
+                self.undoable.append(copy.deepcopy(self.exam))
+                self.accept_the_rest()
+                reader.select(*rest)
                 reader.click("accept")
             if self.exam.signed != self.exam.content:
                 self.undoable.append(copy.deepcopy(self.exam))
