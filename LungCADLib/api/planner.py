@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from LungCADLib.api import tasks
 from LungCADLib.findings import comparing, editing
 from LungCADLib.findings.findings import PendingPoint
+from LungCADLib.findings.joint_outlines import joint_key
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.record import PriorRecord, Record
 from LungCADLib.imaging.alignment import Alignment
@@ -63,6 +64,9 @@ def missing_steps(record: Record, pixels_of: PixelsOf) -> Iterator[Step]:
     for wanted in comparing.wanted_searches(record.findings):
         if wanted.prior_key in at_hand:
             yield _counterpart(wanted, scan, at_hand[wanted.prior_key])
+    for pair in comparing.wanted_joint_outlines(record.findings):
+        if pair.prior_key in at_hand:
+            yield _joint_outlines(pair, scan, at_hand[pair.prior_key])
 
 
 def is_complete(record: Record) -> bool:
@@ -142,8 +146,21 @@ def _counterpart(wanted: comparing.WantedSearch, scan: Pixels, prior_scan: Pixel
     return Step(
         ("counterpart", wanted.prior_key, wanted.from_prior, outline.digest, is_weak),
         lambda: tasks.FindCounterpart(
-            own.handle, other.handle, outline, wanted.place_lps_mm, is_weak
+            own.handle, other.handle, outline, wanted.alignment, wanted.from_prior, is_weak
         ),
         lambda record, found: comparing.with_search_result(record, wanted, found),
         "The other scan could not be searched for a nodule.",
+    )
+
+
+def _joint_outlines(wanted: comparing.WantedPair, scan: Pixels, prior_scan: Pixels) -> Step:
+    key = joint_key(wanted.nodule, wanted.earlier)
+    now, then = wanted.nodule.whole.outline, wanted.earlier.whole.outline
+    return Step(
+        ("joint outlines", wanted.prior_key, key),
+        lambda: tasks.OutlineJointly(
+            scan.handle, prior_scan.handle, now, then, wanted.alignment, is_subsolid=key[2]
+        ),
+        lambda record, result: comparing.with_joint_outlines(record, wanted, result),
+        f"Nodule {wanted.nodule.id} could not be compared with the prior.",
     )

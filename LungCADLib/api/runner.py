@@ -12,6 +12,7 @@ from LungCADLib.findings.record import Record
 from LungCADLib.imaging.anatomy import Lungs
 from LungCADLib.inference.counterparts import find_counterpart
 from LungCADLib.inference.detection.lungs import segment_lungs
+from LungCADLib.inference.joint_outlining import outline_jointly
 from LungCADLib.inference.malignancy.assessment import assess
 from LungCADLib.inference.models import Models
 from LungCADLib.inference.pipeline import blank_output, search_scan
@@ -81,11 +82,15 @@ class Runner:
                     self._required_lungs(prior),
                     stage(on_progress, "Aligning the scans", 0, 1),
                 )
-            case tasks.FindCounterpart(handle, other, outline, place, doubtful):
+            case tasks.FindCounterpart(handle, other, outline, alignment, from_prior, doubtful):
+                carry = alignment.to_current if from_prior else alignment.to_prior
                 own_hu, other_hu = self.scan(handle).hu, self.scan(other).hu
                 return find_counterpart(
-                    outline, own_hu, other_hu, place, self._models(), doubtful=doubtful
+                    outline, own_hu, other_hu, carry, self._models(), doubtful=doubtful
                 )
+            case tasks.OutlineJointly(handle, prior, now, then, alignment, is_subsolid):
+                hu, prior_hu = self.scan(handle).hu, self.scan(prior).hu
+                return outline_jointly(now, then, hu, prior_hu, alignment, is_subsolid=is_subsolid)
         raise NotImplementedError(type(task).__name__)
 
     def _segment(self, handle: str) -> Lungs | ScanError:

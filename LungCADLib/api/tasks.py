@@ -6,6 +6,7 @@ A scan is named by a handle that whoever runs the task can open.
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from LungCADLib.findings.joint_outlines import JointResult
 from LungCADLib.findings.model_output import ModelOutput
 from LungCADLib.findings.nodule import Assessment, Nodule
 from LungCADLib.findings.record import Record
@@ -72,5 +73,20 @@ class FindCounterpart(Task):
     scan: str
     other_scan: str
     outline: Outline
-    at_lps_mm: Point
+    alignment: Alignment
+    from_prior: bool
     doubtful: bool
+
+
+@dataclass(frozen=True)
+class OutlineJointly(Task):
+    """Outline a nodule of `scan` together with its partner in `prior_scan`."""
+
+    result = JointResult
+    is_long = True
+    scan: str
+    prior_scan: str
+    outline: Outline
+    prior_outline: Outline
+    alignment: Alignment
+    is_subsolid: bool

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from LungCADLib.common.errors import DifferentPatientError
 from LungCADLib.findings.copies import updated_copy
 from LungCADLib.findings.decisions import StatedLink
-from LungCADLib.findings.findings import CounterpartSearch, Findings, Link
+from LungCADLib.findings.findings import CounterpartSearch, Findings, Link, Prior
+from LungCADLib.findings.joint_outlines import JointResult
 from LungCADLib.findings.model_output import Detection, uid_from
 from LungCADLib.findings.nodule import UNNUMBERED, Nodule, Origin
 from LungCADLib.findings.pairing import FollowUp, is_covered, is_reliable, pair, place_of
 from LungCADLib.findings.record import PriorRecord, Record, links_for
-from LungCADLib.findings.timeline import Timeline
-from LungCADLib.imaging.geometry import Point
+from LungCADLib.findings.timeline import Timeline, latest_prior
+from LungCADLib.imaging.alignment import Alignment
 from LungCADLib.scans.identity import patient_differences
 
 MIN_WEAK_SCORE = 0.1
@@ -21,16 +22,26 @@ MIN_WEAK_MM = 4.0  # from this size Lung-RADS follows a new nodule
 
 @dataclass(frozen=True)
 class WantedSearch:
-    """A nodule whose counterpart must be sought at `place_lps_mm` in the other scan."""
+    """A nodule whose counterpart must be sought in the other scan."""
 
     prior_key: str
     nodule: Nodule
     from_prior: bool
-    place_lps_mm: Point
+    alignment: Alignment
 
     @property
     def is_for_weak_candidate(self) -> bool:
         return self.nodule.id == UNNUMBERED
+
+
+@dataclass(frozen=True)
+class WantedPair:
+    """A nodule that must be outlined together with its partner in a prior."""
+
+    prior_key: str
+    nodule: Nodule
+    earlier: Nodule
+    alignment: Alignment
 
 
 def held_prior(
@@ -127,32 +138,66 @@ def with_link(record: Record, link: Link) -> Record:
 
 def wanted_searches(findings: Findings) -> Iterator[WantedSearch]:
     """Unpaired current nodules are sought in every prior, and the latest prior's in this scan."""
-    yield from _weak_candidates(findings)
-    for prior in filter(is_reliable, findings.priors):
+    latest = latest_prior(findings)
+    for prior, alignment in _aligned_priors(findings):
         pairing = pair(findings, prior)
         sides = [(findings, pairing.current, False)]
-        sides += [(prior.findings, pairing.prior, True)] if prior is findings.priors[0] else []
+        if prior is latest:
+            yield from _weak_candidates(findings, prior, alignment)
+            sides.append((prior.findings, pairing.prior, True))
         for owner, follow_ups, from_prior in sides:
             for nodule in owner.nodules:
                 if follow_ups[nodule.id] is FollowUp.UNCHECKED:
-                    place = place_of(prior, nodule, from_prior=from_prior)
-                    yield WantedSearch(prior.key, nodule, from_prior, place)
+                    yield WantedSearch(prior.key, nodule, from_prior, alignment)
 
 
-def _weak_candidates(findings: Findings) -> Iterator[WantedSearch]:
+def wanted_joint_outlines(findings: Findings) -> Iterator[WantedPair]:
+    """A pair waits until both have a type, which decides how it is measured."""
+    for prior, alignment in _aligned_priors(findings):
+        partners = pair(findings, prior).partners
+        for nodule in findings.nodules:
+            earlier = partners.get(nodule.id)
+            is_typed = earlier and nodule.type and earlier.type
+            if earlier and is_typed and not prior.joint_outlines_of(nodule, earlier):
+                yield WantedPair(prior.key, nodule, earlier, alignment)
+
+
+def with_joint_outlines(record: Record, wanted: WantedPair, result: JointResult) -> Record:
+    """A piece of a lesion becomes the whole, unless the reader has drawn or reviewed it."""
+    prior, nodule = record.prior(wanted.prior_key), wanted.nodule
+    assert prior is not None
+    joint_outlines = (*prior.joint_outlines, result.outlines)
+    record = record.with_prior_record(replace(prior, joint_outlines=joint_outlines))
+    is_untouched = nodule.tracking_uid not in record.decisions.nodules
+    if not (result.completed and is_untouched and nodule.origin is Origin.AUTOMATIC):
+        return record
+    others = (one for one in record.findings.shown if one.id != nodule.id)
+    whole = replace(nodule, whole=result.completed, origin=Origin.COMPARISON)
+    if any(map(whole.overlaps, others)):
+        return record
+    return record.with_output(pointed=(*record.output.pointed, Detection.of(whole)))
+
+
+def _aligned_priors(findings: Findings) -> Iterator[tuple[Prior, Alignment]]:
+    for prior in filter(is_reliable, findings.priors):
+        assert prior.alignment is not None
+        yield prior, prior.alignment
+
+
+def _weak_candidates(
+    findings: Findings, prior: Prior, alignment: Alignment
+) -> Iterator[WantedSearch]:
     """A vessel that the detector half believes in was there last time too. One that was not is a
     new nodule, which matters too much to stay hidden."""
-    for prior in filter(is_reliable, findings.priors[:1]):
-        searched = {search.outline_digest for search in prior.searches if not search.from_prior}
-        for nodule in findings.unnumbered:
-            is_likely = (
-                nodule.detection_score >= MIN_WEAK_SCORE
-                and nodule.whole.mean_diameter_mm >= MIN_WEAK_MM
-            )
-            if is_likely and nodule.whole.outline.digest not in searched:
-                place = place_of(prior, nodule, from_prior=False)
-                if is_covered(prior.findings, place):
-                    yield WantedSearch(prior.key, nodule, False, place)
+    searched = {search.outline_digest for search in prior.searches if not search.from_prior}
+    for nodule in findings.unnumbered:
+        is_likely = (
+            nodule.detection_score >= MIN_WEAK_SCORE
+            and nodule.whole.mean_diameter_mm >= MIN_WEAK_MM
+        )
+        is_wanted = is_likely and nodule.whole.outline.digest not in searched
+        if is_wanted and is_covered(prior.findings, place_of(prior, nodule, from_prior=False)):
+            yield WantedSearch(prior.key, nodule, False, alignment)
 
 
 def with_search_result(record: Record, wanted: WantedSearch, found: Nodule | None) -> Record:

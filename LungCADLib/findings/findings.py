@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 from LungCADLib.common.rounding import counted
 from LungCADLib.findings import ranking
 from LungCADLib.findings.clinical import Context, Sign
+from LungCADLib.findings.joint_outlines import JointOutlines, joint_key
 from LungCADLib.findings.nodule import Nodule, Review, new_uid
 from LungCADLib.imaging.alignment import Alignment
 from LungCADLib.imaging.anatomy import Lungs
@@ -86,10 +87,16 @@ class Prior:
     findings: "Findings"
     alignment: Alignment | None = None
     searches: tuple[CounterpartSearch, ...] = ()
+    joint_outlines: tuple[JointOutlines, ...] = ()
 
     @property
     def key(self) -> str:
         return self.findings.key
+
+    def joint_outlines_of(self, nodule: Nodule, earlier: Nodule) -> JointOutlines | None:
+        """Those of these very outlines, if they have been made."""
+        key = joint_key(nodule, earlier)
+        return next((one for one in self.joint_outlines if one.key == key), None)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,12 @@ def record_of(findings: Findings) -> Record:
         if one.is_touched
     }
     priors = (
-        PriorRecord(_copy_of(prior.findings), prior.alignment, prior.searches)
+        PriorRecord(
+            _copy_of(prior.findings),
+            prior.alignment,
+            prior.searches,
+            joint_outlines=prior.joint_outlines,
+        )
         for prior in findings.priors
     )
     source, stated_date = findings.source, None

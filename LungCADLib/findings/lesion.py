@@ -26,6 +26,14 @@ class Size:
                 f"A size must be positive, not {self.long_axis_mm} by {self.short_axis_mm} mm."
             )
 
+    def scaled(self, scale: float) -> "Size":
+        volume_mm3, mass_mg = (one and one * scale**3 for one in (self.volume_mm3, self.mass_mg))
+        return Size(scale * self.long_axis_mm, scale * self.short_axis_mm, volume_mm3, mass_mg)
+
+    @property
+    def density(self) -> float | None:
+        return self.mass_mg and self.volume_mm3 and self.mass_mg / self.volume_mm3
+
     @cached_property
     def mean_mm(self) -> Decimal:
         return mean_diameter(self.long_axis_mm, self.short_axis_mm)

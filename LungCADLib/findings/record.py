@@ -14,6 +14,7 @@ from LungCADLib.findings import ranking
 from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.decisions import Decisions, NoduleDecision, StatedLink
 from LungCADLib.findings.findings import CounterpartSearch, Findings, Link, Prior
+from LungCADLib.findings.joint_outlines import JointOutlines
 from LungCADLib.findings.model_output import Detection, ModelOutput, with_known_uids
 from LungCADLib.findings.nodule import UNNUMBERED, Nodule, Origin, new_uid
 from LungCADLib.imaging.alignment import Alignment
@@ -32,6 +33,7 @@ class PriorRecord:
     alignment: Alignment | None = None
     searches: tuple[CounterpartSearch, ...] = ()
     tracking_uids: dict[str, str] = field(default_factory=dict)
+    joint_outlines: tuple[JointOutlines, ...] = ()
 
     @property
     def key(self) -> str:
@@ -49,7 +51,12 @@ class PriorRecord:
             replace(one, tracking_uid=self.tracking_uids.get(one.tracking_uid, one.tracking_uid))
             for one in findings.all_nodules
         )
-        return Prior(replace(findings, all_nodules=tuple(tracked)), self.alignment, self.searches)
+        return Prior(
+            replace(findings, all_nodules=tuple(tracked)),
+            self.alignment,
+            self.searches,
+            self.joint_outlines,
+        )
 
 
 @dataclass(frozen=True)
@@ -235,7 +242,17 @@ class Record:
         )
         detected = (one.whole for one in self._detected.values())
         output = self.output.only_for(one.outline for one in (*measured, *detected) if one)
-        priors = (replace(one, record=one.record.without_leftovers()) for one in self.priors)
+        digests = {one.whole.outline.digest for one in self.findings.all_nodules}
+        priors = (
+            replace(
+                prior,
+                record=prior.record.without_leftovers(),
+                joint_outlines=tuple(
+                    one for one in prior.joint_outlines if one.current_digest in digests
+                ),
+            )
+            for prior in self.priors
+        )
         return replace(self, output=output, priors=tuple(priors))
 
     @cached_property

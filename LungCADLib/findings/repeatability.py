@@ -11,6 +11,7 @@ DIAMETERS_MM = (3, 5, 8)
 SAME_PROTOCOL = (40, 25, 25)
 OTHER_PROTOCOL = (60, 30, 25)
 LEAST_IF_SUBSOLID = 35  # a hazy edge moves with the breath
+DENSITY_LIMIT_PERCENT = 20  # of mass over volume
 
 
 def limit_percent(before: Appearance) -> float:

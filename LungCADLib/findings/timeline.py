@@ -5,25 +5,75 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
+from LungCADLib.findings.change_over_time import (
+    ChangeOverTime,
+    Ground,
+    Trend,
+    change_over_time,
+    grounds_since,
+)
 from LungCADLib.findings.clinical import NoduleType
-from LungCADLib.findings.course import Course, Ground, Trend, course_of, grounds_since
 from LungCADLib.findings.findings import Findings, Prior
 from LungCADLib.findings.growth import VolumeChange, darcy_thompson
+from LungCADLib.findings.joint_outlines import JointOutlines
 from LungCADLib.findings.lesion import Appearance, Lesion, Size
-from LungCADLib.findings.nodule import Nodule
+from LungCADLib.findings.nodule import Nodule, Origin
 from LungCADLib.findings.pairing import FollowUp, Pairing, is_reliable, pair
 from LungCADLib.imaging.measurement import Measurement
+
+LEAST_CORE_SHARE = 0.03
+MAX_MISFIT = 1.25  # between the ratio of two outlines' volumes and the one that the scans show
 
 
 @dataclass(frozen=True)
 class Change:
-    """A nodule against itself in one prior."""
+    """A nodule against itself in one prior.
+
+    Attributes:
+        partner: The nodule as the prior's own results have it.
+        joint: None until the two have been outlined together. They are then taken as drawn.
+    """
 
     findings: Findings
     nodule: Nodule
     prior: Findings
-    earlier: Nodule
-    outlines_agree: bool = True
+    partner: Nodule
+    joint: JointOutlines | None = None
+
+    @cached_property
+    def earlier(self) -> Nodule:
+        """The partner, as outlined together with the current nodule."""
+        if not (joint := self._guiding):
+            return self.partner
+        guide, scale = self._guide(joint)
+        whole = replace(
+            joint.earlier,
+            long_axis=joint.earlier.long_axis.with_length(scale * guide.long_axis_mm),
+            short_axis=joint.earlier.short_axis.with_length(scale * guide.short_axis_mm),
+        )
+        return replace(self.partner, whole=whole)
+
+    @property
+    def outlines_agree(self) -> bool:
+        """A reader's two outlines always do. One of them and a model's must fit the scans."""
+        if self.joint is None or (_is_readers(self.nodule) and _is_readers(self.partner)):
+            return True
+        if not _is_readers(self.partner):
+            return self.joint.agree
+        misfit = self.volume.later_mm3 / self.volume.earlier_mm3 / self.joint.volume_ratio
+        return self.joint.agree and 1 / MAX_MISFIT < misfit < MAX_MISFIT
+
+    @property
+    def _guiding(self) -> JointOutlines | None:
+        """A reader's outline is never replaced."""
+        is_used = self.joint and self.joint.agree and not _is_readers(self.partner)
+        return self.joint if is_used else None
+
+    def _guide(self, joint: JointOutlines) -> tuple[Measurement, float]:
+        """The measurement whose shape the earlier one has, and the scale between the two. Sizes
+        come from this, so that another pose or slice thickness adds nothing to them."""
+        guide = (self.partner if joint.keeps_own_shape else self.nodule).whole
+        return guide, (self.volume.earlier_mm3 / guide.volume_mm3) ** (1 / 3)
 
     @property
     def date(self) -> datetime.date:
@@ -32,7 +82,9 @@ class Change:
     @property
     def volume(self) -> VolumeChange:
         days = (date_of(self.findings) - self.date).days
-        return VolumeChange(self.earlier.whole.volume_mm3, self.nodule.whole.volume_mm3, days)
+        now_mm3, joint = self.nodule.whole.volume_mm3, self._guiding
+        then_mm3 = now_mm3 / joint.volume_ratio if joint else self.partner.whole.volume_mm3
+        return VolumeChange(then_mm3, now_mm3, days)
 
     @property
     def diameter_mm(self) -> Decimal:
@@ -61,12 +113,22 @@ class Change:
     @cached_property
     def appearance(self) -> Appearance:
         """The earlier one."""
-        return replace(
-            _appearance_by_size(self.earlier),
+        then = replace(
+            _appearance_by_size(self.partner),
             days_ago=self.volume.days,
             other_protocol=bool(self.differences),
             uncertain=not self.outlines_agree,
         )
+        if joint := self._guiding:
+            guide, scale = self._guide(joint)
+            mass_mg = self.volume.earlier_mm3 * joint.earlier.mass_mg / joint.earlier.volume_mm3
+            then = replace(then, size=replace(_size(guide).scaled(scale), mass_mg=mass_mg))
+        is_stated = self.partner.reader.type or self.partner.core_edited
+        if self.joint and self.joint.is_subsolid and not is_stated:
+            return _with_core_as_seen(
+                then, _appearance_by_size(self.nodule), self.joint.core_gain_mm3
+            )
+        return then
 
     @property
     def earlier_size(self) -> Size:
@@ -88,9 +150,10 @@ class Change:
     @property
     def mass(self) -> VolumeChange | None:
         """In milligrams, for a nodule that is or was subsolid."""
-        if {self.earlier.type, self.nodule.type} <= {NoduleType.SOLID, None}:
+        was_mg = self.earlier_size.mass_mg
+        if not was_mg or {self.appearance.type, self.nodule.type} <= {NoduleType.SOLID, None}:
             return None
-        return VolumeChange(self.earlier.whole.mass_mg, self.nodule.whole.mass_mg, self.volume.days)
+        return VolumeChange(was_mg, self.nodule.whole.mass_mg, self.volume.days)
 
     @property
     def mass_percent(self) -> float | None:
@@ -139,9 +202,11 @@ class Timeline:
         known = self._changes.get(nodule.id)
         if not known or known[0].nodule is not nodule:
             known = self._changes[nodule.id] = [
-                Change(self.findings, nodule, prior.findings, pairing.partners[nodule.id])
+                Change(
+                    self.findings, nodule, prior.findings, one, prior.joint_outlines_of(nodule, one)
+                )
                 for prior, pairing in zip(self.priors, self.pairings, strict=True)
-                if nodule.id in pairing.partners
+                if (one := pairing.partners.get(nodule.id))
             ]
         return known
 
@@ -153,7 +218,7 @@ class Timeline:
     def tracking_uid(self, nodule: Nodule) -> str:
         """The UID that the nodule was given when it was first seen."""
         changes = self.changes(nodule)
-        return changes[-1].earlier.tracking_uid if changes else nodule.tracking_uid
+        return changes[-1].partner.tracking_uid if changes else nodule.tracking_uid
 
     def unpaired_in_latest_prior(self) -> list[tuple[Nodule, FollowUp]]:
         if not self.latest_prior:
@@ -179,15 +244,15 @@ class Timeline:
             earlier = tuple(replace(one, type=now.type, core=None) for one in earlier)
         return Lesion(now, earlier, is_new, reader=nodule.reader)
 
-    def course(self, nodule: Nodule) -> Course | None:
+    def change_over_time(self, nodule: Nodule) -> ChangeOverTime | None:
         """The one verdict on change; None for a nodule that is new, or paired in no earlier scan."""
         lesion = self.lesion(nodule)
         is_same_day = bool(self.priors) and not self.spans_time
-        return course_of(lesion) if lesion.earlier or is_same_day else None
+        return change_over_time(lesion) if lesion.earlier or is_same_day else None
 
     def trend(self, nodule: Nodule) -> Trend | None:
-        course = self.course(nodule)
-        return course.trend if course else None
+        overall = self.change_over_time(nodule)
+        return overall.trend if overall else None
 
     @property
     def warnings(self) -> list[str]:
@@ -200,6 +265,11 @@ class Timeline:
                     f"{name}: the lungs could not be aligned, so nothing was paired. Is it this patient's?"
                 )
             warnings += [f"{name}: {warning}" for warning in prior.findings.source.warnings]
+        if ids := [one.id for one in self.findings.nodules if self.trend(one) is Trend.UNCERTAIN]:
+            warnings.append(
+                f"Nodule{'s' * (len(ids) > 1)} {', '.join(map(str, sorted(ids)))}: check the "
+                "outlines, which may not be of the same structure in both scans."
+            )
         return warnings
 
 
@@ -240,6 +310,20 @@ def appearance_of(nodule: Nodule) -> Appearance | None:
         return None
     core = nodule.solid_core
     return Appearance(nodule.type, _size(nodule.whole), _size(core) if core else None)
+
+
+def _with_core_as_seen(then: Appearance, now: Appearance, gain_mm3: float) -> Appearance:
+    """A type or a core differs between two scans only as far as their subtraction shows."""
+    if not gain_mm3:
+        return replace(then, type=now.type, core=now.core)
+    if not (then.core and now.core and now.core.volume_mm3):
+        return then
+    share = max(1 - gain_mm3 / now.core.volume_mm3, LEAST_CORE_SHARE)
+    return replace(then, core=now.core.scaled(share ** (1 / 3)))
+
+
+def _is_readers(nodule: Nodule) -> bool:
+    return nodule.origin in (Origin.EDITED, Origin.READER_ADDED)
 
 
 def _appearance_by_size(nodule: Nodule) -> Appearance:

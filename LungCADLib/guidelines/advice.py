@@ -17,7 +17,7 @@ TITLES = {
     LUNG_RADS: "Lung-RADS v2022",
     FLEISCHNER: "Fleischner 2017",
     BTS: "BTS 2015",
-    NELSON: "NELSON",
+    NELSON: "NELSON 2009",
 }
 NO_NODULE_ACTIONS = {
     FLEISCHNER: fleischner.NONE,
@@ -141,7 +141,7 @@ def _prior_category(timeline: Timeline, nodule: Nodule, lesion: Lesion) -> Categ
     context, change = timeline.findings.context, timeline.latest_change(nodule)
     if context.prior_category is None or change is None or not lesion.earlier:
         return None
-    as_graded = appearance_of(change.prior.nodule(change.earlier.id)) or lesion.earlier[0]
+    as_graded = appearance_of(change.partner) or lesion.earlier[0]
     own, *others = (
         lung_rads.baseline_category(appearance, by_volume=context.by_volume)
         for appearance in (as_graded, *filter(None, map(appearance_of, change.prior.nodules)))
@@ -150,7 +150,7 @@ def _prior_category(timeline: Timeline, nodule: Nodule, lesion: Lesion) -> Categ
         own = max(own, lung_rads.CYST_CATEGORIES[nodule.reader.cyst])
     # The exam's category cannot speak for a nodule that it missed, nor lower a 4B, which never steps down.
     if (
-        change.earlier.origin is Origin.COMPARISON
+        change.partner.origin is Origin.COMPARISON
         or context.prior_category < own == Category.VERY_SUSPICIOUS
     ):
         return own

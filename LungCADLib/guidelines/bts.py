@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from LungCADLib.common.rounding import percent, rounded
-from LungCADLib.findings.clinical import NoduleType
-from LungCADLib.findings.course import (
+from LungCADLib.findings.change_over_time import (
     SOLID_GROUNDS,
     Ground,
-    course_of,
+    change_over_time,
     grounds_since,
     since_stopped,
     stable_days,
 )
+from LungCADLib.findings.clinical import NoduleType
 from LungCADLib.findings.lesion import Lesion, volume_change
 from LungCADLib.guidelines.risk import Risk
 from LungCADLib.guidelines.schedule import has_reached, in_months, next_scan, stable_for
@@ -60,7 +60,7 @@ def _solid(lesion: Lesion, brock: Risk, herder: Risk) -> Verdict | None:
     """By its size and risk, until a year's stability, or a doubling time, has outweighed them."""
     now, days = lesion.now, stable_days(lesion)
     is_node = lesion.reader.juxtapleural and now.size.mean_mm < PERIFISSURAL_BELOW_MM
-    if is_node and (not lesion.earlier or course_of(lesion).is_settled):
+    if is_node and (not lesion.earlier or change_over_time(lesion).is_settled):
         return _discharge("typical perifissural nodule")
     first = _first_solid(lesion, brock, herder)
     if first.urgency == NO_SCAN:
@@ -126,11 +126,11 @@ def _doubling_days(lesion: Lesion) -> float | None:
 
 
 def _solid_growth(lesion: Lesion) -> Verdict | None:
-    vdt_days, course = _doubling_days(lesion), course_of(lesion)
+    vdt_days, overall = _doubling_days(lesion), change_over_time(lesion)
     rule = f"growth with a doubling time of {rounded(vdt_days or 0)} days"
     if vdt_days and vdt_days <= 400:
         return _work_up(rule, "Refer for further work-up.")
-    is_wider = Ground.WIDER in course.recent and lesion.now.size.volume_mm3 is None
+    is_wider = Ground.WIDER in overall.recent and lesion.now.size.volume_mm3 is None
     if is_wider or lesion.is_growing_by_reader:
         return _work_up("clear growth", "Refer for further work-up.")
     if vdt_days is None or not has_reached(lesion.earlier[-1].days_ago, 12):
@@ -161,14 +161,14 @@ def _subsolid_growth(lesion: Lesion) -> Verdict | None:
 
 def _unsettled(lesion: Lesion) -> Verdict | None:
     """A doubt, or a change for which the guideline has no row, forbids discharge."""
-    course = course_of(lesion)
+    overall = change_over_time(lesion)
     if lesion.is_uncertain:
         return _surveillance("check the outlines", (3, 3))
-    if lesion.now.type is not NoduleType.SOLID and course.is_growth:
-        rule = f"{lesion.now.type}, {course.grounds[0]} but under 2 mm longer"
+    if lesion.now.type is not NoduleType.SOLID and overall.is_growth:
+        rule = f"{lesion.now.type}, {overall.grounds[0]} but under 2 mm longer"
         return replace(_surveillance(rule, (3, 3)), needs_decision=True)
     if any(Ground.WIDER in grounds_since(one, lesion.now) for one in since_stopped(lesion)):
-        due = (3, 3) if Ground.WIDER in course.recent else (12, 12)
+        due = (3, 3) if Ground.WIDER in overall.recent else (12, 12)
         rule = "wider by over 1.5 mm; the reader decides on growth"
         return replace(_surveillance(rule, due), needs_decision=True)
     return None

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from LungCADLib.common.rounding import rounded
-from LungCADLib.findings.clinical import NoduleType
-from LungCADLib.findings.course import (
+from LungCADLib.findings.change_over_time import (
     SOLID_GROUNDS,
-    course_of,
+    change_over_time,
     grounds_since,
     since_stopped,
     stable_days,
 )
+from LungCADLib.findings.clinical import NoduleType
 from LungCADLib.findings.lesion import Lesion, Size
 from LungCADLib.guidelines.schedule import has_reached, in_months, next_scan, stable_for
 from LungCADLib.guidelines.verdict import NOW, Months, Verdict, most_pressing
@@ -126,11 +126,11 @@ def _grown(lesion: Lesion) -> Verdict | None:
 
 def _unsettled(lesion: Lesion) -> Verdict | None:
     """A change below the guideline's threshold, or a doubt, keeps even a small nodule in view."""
-    course = course_of(lesion)
-    if not lesion.earlier or course.is_settled:
+    overall = change_over_time(lesion)
+    if not lesion.earlier or overall.is_settled:
         return None
     rule = f"{lesion.now.type}, {whole_mm(lesion.now.size)} mm"
-    rule += f", {course.grounds[0]} but under 2 mm wider" if course.is_growth else ""
+    rule += f", {overall.grounds[0]} but under 2 mm wider" if overall.is_growth else ""
     return Verdict("Not shown to be stable", rule, "CT in 6 to 12 months.", SCAN, True, (6, 12))
 
 
@@ -139,10 +139,10 @@ def _by_table(lesion: Lesion, multiple: bool, high_risk: bool) -> Verdict:
     rule = f"{'multiple' if multiple else 'single'} {now.type}, {size_mm} mm"
     if now.type is NoduleType.SOLID:
         is_node = lesion.reader.juxtapleural and now.size.mean_mm < PERIFISSURAL_BELOW_MM
-        if is_node and (not lesion.earlier or course_of(lesion).is_settled):
+        if is_node and (not lesion.earlier or change_over_time(lesion).is_settled):
             return Verdict("Benign", "typical perifissural nodule", NONE)
         verdict = _solid_row(size_mm, multiple, high_risk).verdict(lesion, rule)
-        is_first_and_large = size_mm > 8 and not multiple and not has_reached(days, 3)
+        is_first_and_large = size_mm > 8 and not has_reached(days, 3)
         return replace(verdict, urgency=SCAN_OR_MORE) if is_first_and_large else verdict
     if now.core and size_mm >= 6:
         core_mm = rounded(now.core.long_mm)
@@ -164,12 +164,16 @@ def _solid_row(size_mm: Decimal, multiple: bool, high_risk: bool) -> _Row:
         if high_risk:
             return _Row("Under 6 mm", "Optional CT at 12 months.", ((12, 12),), optional_from=0)
         return _Row("Under 6 mm", NONE)
-    label = "6 to 8 mm" if size_mm <= 8 else "Over 8 mm"
-    if size_mm > 8 and not multiple:
-        first = "Consider CT at 3 months, PET/CT or tissue sampling."
-        return _Row(label, first, ((3, 3), (6, 12), (18, 24)))
-    window = (3, 6) if multiple else (6, 12)
     then = ", and at 18 to 24." if high_risk else "; consider CT at 18 to 24."
+    label = "6 to 8 mm" if size_mm <= 8 else "Over 8 mm"
+    if size_mm > 8:
+        first = "Consider CT at 3 months, PET/CT or tissue sampling."
+        if multiple:  # the most suspicious nodule guides management: company makes it no less so
+            first = (
+                f"CT at 3 to 6 months{then} For this nodule, consider PET/CT or tissue sampling."
+            )
+        return _Row(label, first, ((3, 6) if multiple else (3, 3), (6, 12), (18, 24)))
+    window = (3, 6) if multiple else (6, 12)
     first = f"CT at {in_months(window)}{then}"
     return _Row(label, first, (window, (18, 24)), optional_from=None if high_risk else 1)
 

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from LungCADLib.findings.clinical import Airway, Category, Cyst, Incomplete, NoduleType
-from LungCADLib.findings.course import (
+from LungCADLib.findings.change_over_time import (
     PLAIN_GROUNDS,
     SOLID_GROUNDS,
-    Course,
+    ChangeOverTime,
     Ground,
     Trend,
-    course_of,
+    change_over_time,
     grew_plainly_at,
     grounds_since,
     is_within_a_year,
 )
+from LungCADLib.findings.clinical import Airway, Category, Cyst, Incomplete, NoduleType
 from LungCADLib.findings.lesion import Appearance, Lesion, Size
 from LungCADLib.guidelines.verdict import NOW, Verdict, most_pressing
 
@@ -169,14 +169,14 @@ def _stepped(prior: Category, days: int) -> _Finding:
     return _Finding(lower, f"category {prior}, stable or smaller after {days} days")
 
 
-def _held(lesion: Lesion, course: Course, found: _Finding) -> _Finding:
+def _held(lesion: Lesion, overall: ChangeOverTime, found: _Finding) -> _Finding:
     """Say why a nodule that no row for growth takes is not called stable either."""
     if lesion.is_uncertain:
         doubt = "check the outlines"
-    elif course.slow & PLAIN_GROUNDS:
+    elif overall.slow & PLAIN_GROUNDS:
         doubt = "slow growth" + ", which may be 4B" * bool(lesion.now.solid_part)
     else:
-        doubt = ", ".join(course.grounds)
+        doubt = ", ".join(overall.grounds)
     return _Finding(found.category, f"{found.rule} until the reader decides: {doubt}", True)
 
 
@@ -202,22 +202,22 @@ class _Table:
 
     def look_up(self, lesion: Lesion) -> _Finding:
         """The worst of the rows that apply."""
-        reader, course = lesion.reader, course_of(lesion)
-        cyst = self._cyst(lesion, course)
+        reader, overall = lesion.reader, change_over_time(lesion)
+        cyst = self._cyst(lesion, overall)
         if reader.airway is Airway.SEGMENTAL:
             state = (C4B, "that persists") if lesion.earlier else (C4A, "first seen")
             return _worst(_Finding(state[0], f"{reader.airway} airway nodule, {state[1]}"), cyst)
         if benign := self._benign_by_place(lesion):
-            if not lesion.earlier or course.is_settled:
+            if not lesion.earlier or overall.is_settled:
                 return _worst(benign, cyst)
-            if not (course.recent | course.slow) & {*PLAIN_GROUNDS, Ground.READER}:
-                return _worst(_held(lesion, course, _worst(benign, _kept(lesion))), cyst)
+            if not (overall.recent | overall.slow) & {*PLAIN_GROUNDS, Ground.READER}:
+                return _worst(_held(lesion, overall, _worst(benign, _kept(lesion))), cyst)
         if not lesion.earlier:
             found = self._new(lesion.now) if lesion.is_new else self.baseline(lesion.now)
-        elif course.is_settled:
+        elif overall.is_settled:
             found = self._stable(lesion)
         else:
-            found = self._not_stable(lesion, course)
+            found = self._not_stable(lesion, overall)
         if benign:
             found = replace(found, rule=f"{found.rule}, although {benign.rule}")
         return _worst(found, cyst)
@@ -230,11 +230,11 @@ class _Table:
             return _Finding(C2, "juxtapleural, of benign shape and under 10 mm")
         return None
 
-    def _cyst(self, lesion: Lesion, course: Course) -> _Finding | None:
+    def _cyst(self, lesion: Lesion, overall: ChangeOverTime) -> _Finding | None:
         if not (cyst := lesion.reader.cyst):
             return None
         found = _Finding(CYST_CATEGORIES[cyst], f"atypical cyst, {cyst}")
-        if cyst is not Cyst.THICK_OR_MULTILOCULAR or not course.is_settled:
+        if cyst is not Cyst.THICK_OR_MULTILOCULAR or not overall.is_settled:
             return found
         stepped = _stepped(_prior_category(lesion) or C4A, lesion.earlier[0].days_ago)
         is_known = (lesion.prior_category or C4A) >= C3 or len(lesion.earlier) > 1
@@ -269,17 +269,17 @@ class _Table:
             return replace(by_size, rule=f"{by_size.rule}; no prior category to step down from")
         return _stepped(prior, days)
 
-    def _not_stable(self, lesion: Lesion, course: Course) -> _Finding:
+    def _not_stable(self, lesion: Lesion, overall: ChangeOverTime) -> _Finding:
         """It has grown, or may have, and so never steps down."""
         now, prior = lesion.now, _prior_category(lesion)
         floor = _worst(self._crossed(lesion), _kept(lesion) or self.baseline(now))
-        if grown := self._grown(lesion, course):
+        if grown := self._grown(lesion, overall):
             return _worst(grown, replace(floor, rule=f"{grown.rule}; {floor.rule}"))
-        is_slow_haze = now.type is NoduleType.NON_SOLID and course.trend is Trend.SLOWLY_GROWING
+        is_slow_haze = now.type is NoduleType.NON_SOLID and overall.trend is Trend.SLOWLY_GROWING
         if is_slow_haze and not self._crossed(lesion) and (prior or C2) <= C3:
             stable = self._stable(lesion)
             return _Finding(stable.category, "non-solid, slowly growing")
-        return _held(lesion, course, floor)
+        return _held(lesion, overall, floor)
 
     def _crossed(self, lesion: Lesion) -> _Finding | None:
         by_size = self.baseline(lesion.now)
@@ -287,15 +287,15 @@ class _Table:
             return None
         return replace(by_size, rule=f"has entered a higher band: {by_size.rule}")
 
-    def _grown(self, lesion: Lesion, course: Course) -> _Finding | None:
+    def _grown(self, lesion: Lesion, overall: ChangeOverTime) -> _Finding | None:
         now, solid = lesion.now, lesion.now.solid_part
-        by_reader = Ground.READER in course.recent
-        if not (by_reader or course.recent & PLAIN_GROUNDS):
+        by_reader = Ground.READER in overall.recent
+        if not (by_reader or overall.recent & PLAIN_GROUNDS):
             return None
         rows: list[_Finding] = []
         if now.type is NoduleType.SOLID:
             rows.append(self._band("growing solid", now.size, [C4A, C4B], [8]))
-        if course.recent & SOLID_GROUNDS:
+        if overall.recent & SOLID_GROUNDS:
             rows.append(self._band("new or growing solid part", solid, [C4A, C4B], [4]))
         if solid and by_reader and _has_grown_over_years(lesion):
             rows.append(_Finding(C4B, "growth over more than a year, confirmed by the reader"))

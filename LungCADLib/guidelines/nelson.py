@@ -8,18 +8,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from LungCADLib.common.rounding import rounded
+from LungCADLib.findings.change_over_time import Ground, change_over_time, since_stopped
 from LungCADLib.findings.clinical import NoduleType
-from LungCADLib.findings.course import Ground, course_of, since_stopped
 from LungCADLib.findings.growth import VolumeChange
 from LungCADLib.findings.lesion import Appearance, Lesion, Size, volume_change
 from LungCADLib.guidelines.verdict import NOW, Verdict, most_pressing
 
 NEGATIVE, FIRST_ROUND, INDETERMINATE, POSITIVE = range(1, 5)
 RESULTS = {
-    NEGATIVE: "Negative.",
-    FIRST_ROUND: "Negative in the first round.",
-    INDETERMINATE: "Indeterminate.",
-    POSITIVE: "Positive.",
+    NEGATIVE: "Negative: continue screening.",
+    FIRST_ROUND: "Negative in the first round: continue screening.",
+    INDETERMINATE: "Indeterminate: early repeat CT, at the programme's interval.",
+    POSITIVE: "Positive: refer for work-up.",
 }
 GROWTH_RESULTS = {"A": NEGATIVE, "B": FIRST_ROUND, "C": POSITIVE}
 MIN_INTERVAL_DAYS = 42  # a shorter one cannot show that a nodule does not grow
@@ -29,7 +29,7 @@ def classify(lesion: Lesion) -> Verdict:
     """GROWCAT for a nodule with a prior volume, NODCAT for any other."""
     if lesion.benign_because:
         return Verdict("NODCAT I", "benign features", RESULTS[NEGATIVE])
-    now, course = lesion.now, course_of(lesion)
+    now, overall = lesion.now, change_over_time(lesion)
     verdicts = [
         verdict for before in since_stopped(lesion) for verdict in _growth_since(before, now)
     ]
@@ -40,7 +40,7 @@ def classify(lesion: Lesion) -> Verdict:
     if not is_followed or (lesion.earlier[0].uncertain and lesion.reader.growing is not False):
         verdicts.append(_by_size(lesion))
     # Whatever its doubling time, a nodule that has plainly grown within a year is not negative.
-    beyond_volume = [one for one in course.grounds if one in course.recent - {Ground.VOLUME}]
+    beyond_volume = [one for one in overall.grounds if one in overall.recent - {Ground.VOLUME}]
     if lesion.is_uncertain or beyond_volume:
         rule = beyond_volume[0] if beyond_volume else "check the outlines"
         verdicts.append(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from LungCADLib.findings.course import stable_days
+from LungCADLib.findings.change_over_time import stable_days
 from LungCADLib.findings.lesion import Lesion
 from LungCADLib.guidelines.verdict import Months
 

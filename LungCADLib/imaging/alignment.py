@@ -1,5 +1,6 @@
 """Where a point of the current scan lies in a prior, and back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from scipy import ndimage
 from LungCADLib.imaging.geometry import Array, Grid, Point, as_point
 
 STEP_MM = 0.05  # displacements are stored as whole multiples of this
+
+Carry = Callable[[Array], Array]  # takes points of one scan to their place in another
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """How growth reads. What has no doubling time gets words, never an infinity."""
 
 from LungCADLib.common.rounding import counted, percent, rounded, signed
-from LungCADLib.findings.course import SOLID_GROUNDS, Trend
+from LungCADLib.findings.change_over_time import SOLID_GROUNDS, Trend
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.findings.timeline import Change, Timeline, date_of
@@ -13,9 +13,9 @@ def follow_up_text(timeline: Timeline, nodule: Nodule) -> str:
 
 def trend_text(timeline: Timeline, nodule: Nodule) -> str:
     """As `follow_up_text`, with what has grown."""
-    course = timeline.course(nodule)
-    if course and course.is_growth:
-        return f"{course.trend}: {', '.join(course.grounds)}"
+    overall = timeline.change_over_time(nodule)
+    if overall and overall.is_growth:
+        return f"{overall.trend}: {', '.join(overall.grounds)}"
     return follow_up_text(timeline, nodule)
 
 
@@ -62,8 +62,8 @@ def change_text(change: Change) -> str:
         doubling = f", doubling in {rounded(days)} days" if days else ""
         parts.append(f"mass {signed(change.mass.percent)}%{doubling}")
     if change.grounds & SOLID_GROUNDS:
-        core = change.earlier.solid_core
-        parts.append(f"its solid part was {core.reported_mean_mm} mm" if core else "was non-solid")
+        core = change.appearance.core
+        parts.append(f"its solid part was {core.mean_mm} mm" if core else "was non-solid")
     if change.within_error and not change.vdt_days:
         parts.append("within measurement error")
     return "; ".join(parts)

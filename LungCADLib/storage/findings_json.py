@@ -109,11 +109,12 @@ def _summary(findings: Findings, nodule: Nodule) -> dict[str, Any]:
 
 
 def _history(timeline: Timeline, nodule: Nodule) -> dict[str, Any]:
-    latest = timeline.latest_change(nodule)
+    latest, overall = timeline.latest_change(nodule), timeline.change_over_time(nodule)
     return {
         "tracking_uid": timeline.tracking_uid(nodule),
         "follow_up": timeline.follow_up(nodule),
         "trend": timeline.trend(nodule),
+        "growth_seen_as": overall.grounds if overall else [],
         "growth": _growth(latest) if latest else None,
         "growth_since_each_prior": [_growth(change) for change in timeline.changes(nodule)],
     }
@@ -124,14 +125,19 @@ def _growth(change: Change) -> dict[str, Any]:
     return {
         "prior_id": change.earlier.id,
         "prior_date": change.date,
+        "prior_volume_mm3": round(volume.earlier_mm3, 3),
+        "prior_any_plane_mean_diameter_mm": float(change.earlier_size.mean_mm),
         "days": volume.days,
         "diameter_change_mm": float(change.diameter_mm),
         "volume_change_mm3": volume.change_mm3,
         "growth_percent_of_earlier": volume.percent,
         "growth_percent_of_later": volume.percent_of_later,
-        "vdt_days": volume.vdt_days,
-        "reciprocal_doubling_time": volume.doublings_per_year,
-        "nelson_growcat": volume.nelson_category,
+        "outlines_agree": change.outlines_agree,
+        "vdt_days": volume.vdt_days if change.outlines_agree else None,
+        "reciprocal_doubling_time": volume.doublings_per_year if change.outlines_agree else None,
+        "mass_change_percent": change.mass_percent,
+        "mass_doubling_days": change.mass_doubling_days,
+        "nelson_growcat": change.nelson_category,
         "within_measurement_error": change.within_error,
         "vdt_advisory_because": change.differences,
         "malignancy_change": change.malignancy,
@@ -151,6 +157,11 @@ def _sizes(measured: Measurement) -> dict[str, Any]:
         "short_axis_mm": round(measured.short_axis_mm, 3),
         "mean_diameter_mm": round(measured.mean_diameter_mm, 3),
         "volume_mm3": round(measured.volume_mm3, 3),
+        "mass_mg": round(measured.mass_mg, 3),
+        "any_plane": measured.any_plane.plane,
+        "any_plane_long_axis_mm": round(measured.any_plane.long_axis_mm, 3),
+        "any_plane_short_axis_mm": round(measured.any_plane.short_axis_mm, 3),
+        "any_plane_mean_diameter_mm": float(measured.any_plane.mean_mm),
     } | {
         f"{name}_axis_ends_lps_mm": [_rounded(axis.start_lps_mm), _rounded(axis.end_lps_mm)]
         for name, axis in axes.items()

@@ -7,6 +7,7 @@ joins the two. Once a format is released, a change here needs a new version and 
 from LungCADLib.findings.clinical import Context, ReaderInput
 from LungCADLib.findings.decisions import Decisions, NoduleDecision, StatedLink
 from LungCADLib.findings.findings import CounterpartSearch, PendingPoint, ScanEvidence, Signature
+from LungCADLib.findings.joint_outlines import JointOutlines
 from LungCADLib.findings.model_output import Detection, ModelOutput
 from LungCADLib.findings.nodule import Assessment
 from LungCADLib.findings.record import PriorRecord, Record
@@ -28,9 +29,15 @@ FORMAT_2: Schema = {
         readers_decisions="decisions",
         decisions_when_copied="copied_decisions",
     ),
-    PriorRecord: Keys("record alignment tracking_uids", counterpart_searches="searches"),
+    PriorRecord: Keys(
+        "record alignment tracking_uids joint_outlines", counterpart_searches="searches"
+    ),
     Alignment: Keys("grid shift_mm steps similarity"),
     CounterpartSearch: Keys("outline_digest from_prior found_lps_mm is_tentative"),
+    JointOutlines: Keys(
+        "current_digest prior_digest is_subsolid agree volume_ratio earlier keeps_own_shape "
+        "core_gain_mm3"
+    ),
     # The scan
     Source: Keys("grid path patient acquisition image_numbers warnings has_axes"),
     Patient: Keys("name id birth_date sex age_years"),

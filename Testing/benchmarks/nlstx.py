@@ -12,8 +12,8 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from LungCADLib.findings.change_over_time import change_over_time
 from LungCADLib.findings.clinical import Category, NoduleType
-from LungCADLib.findings.course import course_of
 from LungCADLib.findings.lesion import Appearance, Lesion, Size
 from LungCADLib.guidelines import bts, fleischner, lung_rads
 from LungCADLib.guidelines.risk import Risk
@@ -22,7 +22,7 @@ from LungCADLib.guidelines.risk import Risk
 RULES = {
     "Lung-RADS 3 or more": lambda screens: _last(screens).label >= "3",
     "Lung-RADS 4A or more": lambda screens: _last(screens).label >= "4A",
-    "Growing or slowly growing": lambda screens: course_of(screens[-1]).is_growth,
+    "Growing or slowly growing": lambda screens: change_over_time(screens[-1]).is_growth,
     "Fleischner: work-up": lambda screens: (
         fleischner.advise(screens[-1], multiple=False, high_risk=True).urgency == fleischner.URGENT
     ),
@@ -70,7 +70,9 @@ def main(path):
     for key, screens in cancers.items():
         if missed := [name for name, is_positive in RULES.items() if not is_positive(screens)]:
             steps = (f"{one.now.size.mean_mm} ({_last([one]).label})" for one in screens)
-            print(f"  {key}: {' -> '.join(steps)}; {course_of(screens[-1]).trend}; by {missed}")
+            print(
+                f"  {key}: {' -> '.join(steps)}; {change_over_time(screens[-1]).trend}; by {missed}"
+            )
 
 
 if __name__ == "__main__":

@@ -43,16 +43,12 @@ PROTOCOLS = {
     "final": {
         "lidc-0002": (2.5, "sharper", 45),
         "lidc-0003": (3.0, "softer", 20),
-        "lidc-0008": (2.0, "sharper", 60),
-        "lidc-0009": (2.0, "softer", 30),
-        "lidc-0063": (3.0, "sharper", 40),
-        "lidc-0306": (2.0, "softer", 25),
         "lung1-130": (2.5, "sharper", 45),
-        "lung1-008": (2.5, "softer", 20),
-        "qin-lsc-0055": (2.0, "sharper", 40),
-        "qin-lsc-0028": (3.75, "softer", 20),
         "lidc-0314": (1.5, "sharper", 50),
-        "interobs-05": (3.0, "softer", 20),
+        "qin-lsc-0028": (3.75, "softer", 20),
+        "lidc-0306": (2.0, "softer", 25),
+        "lung1-008": (2.5, "softer", 20),
+        "lidc-0063": (3.0, "sharper", 40),
     },
 }
 # What becomes of an implant, where it lies, and how many there are.
@@ -110,7 +106,7 @@ def simulate(scan, lungs, donors, protocol, rng, *, swapped):
         days=0,
         noise_hu=noise_hu,
         kernel=kernel,
-        lung_density=1 - 0.008 * breath.amplitude_mm,
+        lung_density=1 + 0.008 * breath.amplitude_mm,
     )
     return copies, truth
 

@@ -10,12 +10,13 @@ import pytest
 import LungCADLib
 from LungCADLib.common.errors import ComparisonError, DifferentPatientError, ResultsError
 from LungCADLib.findings import comparing
+from LungCADLib.findings.change_over_time import Trend
 from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.findings import Link
 from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.nodule import Origin, Review
 from LungCADLib.findings.pairing import FollowUp
-from LungCADLib.findings.timeline import Timeline, Trend
+from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
 from LungCADLib.inference.counterparts import find_counterpart
 from LungCADLib.reports.growth_wording import vdt_text
@@ -54,7 +55,7 @@ def test_nodules_are_paired_new_or_resolved(exams, timeline):
         exams.nodule(latest, "resolved", 1),
         FollowUp.RESOLVED,
     ) in timeline.unpaired_in_latest_prior()
-    assert [change.earlier for change in timeline.changes(growing)] == [
+    assert [change.partner for change in timeline.changes(growing)] == [
         exams.nodule(prior.findings, "growing", number)
         for prior, number in zip(timeline.priors, (1, 0), strict=True)
     ]
@@ -152,12 +153,10 @@ def test_a_search_answers_nothing_there_beside_a_vessel(
         implant(later, donor, place)
     added = LungCADLib.measure(later, places, models=models).all_nodules
     assert [
-        find_counterpart(one.whole.outline, later.hu, scan.hu, one.center_lps_mm, models)
-        for one in added
+        find_counterpart(one.whole.outline, later.hu, scan.hu, np.array, models) for one in added
     ] == [None] * 8
     assert all(
-        find_counterpart(one.whole.outline, later.hu, later.hu, one.center_lps_mm, models)
-        for one in added
+        find_counterpart(one.whole.outline, later.hu, later.hu, np.array, models) for one in added
     )
 
 
@@ -194,15 +193,16 @@ def test_the_reader_can_unlink_and_link(exams, timeline):
     linked = Timeline(
         comparing.with_link(unlinked, Link(prior.key, new.id, was.id, linked=True)).findings
     )
-    assert linked.latest_change(new).earlier == was
+    assert linked.latest_change(new).partner == was
 
 
 def test_same_day_unchanged_and_shrinking_pairs_give_words(exams, timeline):
     change = timeline.latest_change(exams.nodule(timeline.findings, "growing"))
     same_day = with_source(acquisition={"date": datetime.date(2023, 9, 17)})(change.prior)
     assert vdt_text(replace(change, prior=same_day)) == "same day"
-    assert vdt_text(replace(change, earlier=change.nodule)) == "unchanged"
-    assert vdt_text(replace(change, earlier=change.nodule, nodule=change.earlier)) == "smaller"
+    assert vdt_text(replace(change, partner=change.nodule, joint=None)) == "unchanged"
+    swapped = replace(change, partner=change.nodule, nodule=change.partner, joint=None)
+    assert vdt_text(swapped) == "smaller"
     assert timeline.latest_change(exams.nodule(timeline.findings, "stable")).within_error
 
 

@@ -186,7 +186,7 @@ def test_a_missing_size_gives_no_category():
         (seen(8.4), False, True, "6 to 12 months, and at 18"),
         (seen(8.5), False, None, "Consider CT at 3 months, PET/CT"),
         (seen(5.5), True, False, "3 to 6 months; consider"),
-        (seen(8.5), True, True, "3 to 6 months, and at 18"),
+        (seen(8.5), True, True, "3 to 6 months, and at 18 to 24. For this nodule, consider PET"),
         (seen(5), False, None, "If the patient's risk is low: No routine"),
         (seen(5.4, HAZY), False, None, "No routine"),
         (seen(5.5, HAZY), False, None, "every 2 years"),

@@ -53,6 +53,12 @@ def test_a_prior_from_the_database_is_analysed_paired_and_shown_side_by_side(
 
     reader.select(keys["new"])
     assert (reader.text("pair_pictures").count("<img"), reader.text("growth_plot")) == (2, "")
+    reader.choose("pair_view", "Flickered")
+    first = reader.text("pair_pictures")
+    reader.wait(until=lambda: reader.text("pair_pictures") != first)
+    reader.choose("pair_view", "Subtracted")
+    assert "gained since the prior" in reader.text("pair_caption")
+    assert reader.text("pair_pictures").count("<img") == 2
     reader.click("side_by_side")
     upper, lower = (
         reader.scene.GetSingletonNode(name, "vtkMRMLSliceNode") for name in ("Red", "Red+")

@@ -2,12 +2,16 @@
 
 import contextlib
 
+import qt
+from PIL import Image
+
 from LungCADLib.common.errors import ResultsError
 from LungCADLib.findings import comparing
 from LungCADLib.findings.findings import Link, Prior
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.pairing import Pairing, place_of
 from LungCADLib.findings.timeline import date_of
+from LungCADLib.reports.aligned_images import aligned_images
 from LungCADLib.reports.growth_plot import growth_plot
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm, key_image
 from LungCADPanel import dicom_database
@@ -21,6 +25,13 @@ from LungCADPanel.widgets import parts
 from LungCADPanel.widgets.files_bar import ask_for_folder
 
 PICTURE_PIXELS = 190
+FLICKER_MS = 600
+OUTLINED, FLICKERED, SUBTRACTED = "Outlined", "Flickered", "Subtracted"
+LEGENDS = {
+    OUTLINED: "Left: the prior. Right: this scan.",
+    FLICKERED: "The aligned prior and this scan take turns. Left: axial. Right: coronal.",
+    SUBTRACTED: "Bright: tissue gained since the prior. Dark: lost. Left: axial. Right: coronal.",
+}
 
 
 class PriorPicker:
@@ -138,10 +149,17 @@ class PriorsPage:
             parts.label("pair_caption"),
         )
         self._plot = parts.label("growth_plot", rich=True)
+        self._view = parts.Choice(
+            "pair_view", [(one, one) for one in LEGENDS], guard(self._show_pictures)
+        )
+        self._frames: list[str] = []
+        self._flicker = qt.QTimer(self._pictures)
+        self._flicker.setInterval(FLICKER_MS)
+        self._flicker.connect("timeout()", self._next_frame)
         self._compared = parts.column(
             parts.row(self._priors.widget, self._beside, remove, stretch=self._priors.widget),
             parts.row(self._nodules.widget, self._link, self._unlink, stretch=self._nodules.widget),
-            self._caption,
+            parts.row(self._view.widget, self._caption, stretch=self._caption),
             self._pictures,
             self._plot,
         )
@@ -200,25 +218,33 @@ class PriorsPage:
                 None,
             )
         earlier = self._session.reading_of(prior.findings)
-        if self._pictured == (reading.findings, now, then, earlier):
+        pictured = (reading.findings, now, then, earlier, self._view.value)
+        if self._pictured == pictured:
             return
-        self._pictured = (reading.findings, now, then, earlier)
-        subject = now or then
-        images = []
-        if subject and earlier and prior.alignment:
-            for shown, own, other in ((earlier, then, now), (reading, now, then)):
-                center = (
-                    focus_lps_mm(own) if own else place_of(prior, subject, from_prior=other is then)
-                )
-                images.append(
-                    key_image(shown.case.hu, center, field_of_view_mm(subject), PICTURE_PIXELS, own)
-                )
-        self._pictures.setText(parts.inline_images(images))
-        self._caption.setText(_caption(prior, pairing, now, then, is_loaded=earlier is not None))
+        self._pictured = pictured
+        is_shown = (now or then) and earlier and prior.alignment
+        frames = (
+            _frames(self._view.value, reading, earlier, prior, now, then)
+            if is_shown and earlier
+            else [[]]
+        )
+        self._frames = [parts.inline_images(images) for images in frames]
+        self._pictures.setText(self._frames[0])
+        if len(self._frames) > 1:
+            self._flicker.start()
+        caption = _caption(prior, pairing, now, then, is_loaded=earlier is not None)
+        self._caption.setText(f"{caption} {LEGENDS[self._view.value]}" if is_shown else caption)
         changes = reading.timeline.changes(now) if now else []
         self._plot.setText(
             parts.inline_images([growth_plot(changes, 2 * PICTURE_PIXELS)] if changes else [])
         )
+
+    def _next_frame(self) -> None:
+        if len(self._frames) < 2:
+            self._flicker.stop()
+        else:
+            self._frames.reverse()
+            self._pictures.setText(self._frames[0])
 
     def _toggle(self) -> None:
         if (chosen := self._chosen()) and self._side_by_side.prior_key != chosen[1].key:
@@ -247,6 +273,29 @@ class PriorsPage:
             reading.case.edit(comparing.with_link(reading.record, link))
 
 
+def _frames(
+    view: str,
+    reading: Reading,
+    earlier: Reading,
+    prior: Prior,
+    now: Nodule | None,
+    then: Nodule | None,
+) -> list[list[Image.Image]]:
+    """The pictures to show: one row, or two that take turns."""
+    subject = now or then
+    assert subject is not None
+    if view != OUTLINED:
+        images = aligned_images(reading.case.hu, earlier.case.hu, prior, now, then, PICTURE_PIXELS)
+        return [images.earlier, images.current] if view == FLICKERED else [images.difference]
+    changes = reading.timeline.changes(now) if now else []
+    then = next((one.earlier for one in changes if one.partner is then), then)
+    row = []
+    for shown, own, other in ((earlier, then, now), (reading, now, then)):
+        center = focus_lps_mm(own) if own else place_of(prior, subject, from_prior=other is then)
+        row.append(key_image(shown.case.hu, center, field_of_view_mm(subject), PICTURE_PIXELS, own))
+    return [row]
+
+
 def _caption(
     prior: Prior, pairing: Pairing, now: Nodule | None, then: Nodule | None, *, is_loaded: bool
 ) -> str:
@@ -260,4 +309,4 @@ def _caption(
         state = f"Prior nodule {then.id}: {pairing.prior[then.id]}."
     else:
         return "Select a nodule to see it in both scans."
-    return f"{state} Left: the prior. Right: this scan."
+    return state

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from LungCADLib.findings.change_over_time import Ground, Trend, change_over_time
 from LungCADLib.findings.clinical import Airway, Cyst
-from LungCADLib.findings.course import Ground, Trend, course_of
 from LungCADLib.guidelines import bts, fleischner, lung_rads, nelson
 from LungCADLib.guidelines.risk import Risk
 from support.histories import HAZY, lesion, seen, sphere
@@ -51,14 +51,14 @@ def yearly(*states):
     ],
 )
 def test_the_verdict_on_change(history, trend, ground):
-    course = course_of(lesion(*history))
-    assert course.trend is trend
-    assert ground in course.grounds if ground else not course.grounds
+    overall = change_over_time(lesion(*history))
+    assert overall.trend is trend
+    assert ground in overall.grounds if ground else not overall.grounds
 
 
 def test_another_protocol_needs_more_change_in_a_small_nodule():
     trends = [
-        course_of(lesion(sphere(4.45), sphere(4, days=90, other_protocol=other))).trend
+        change_over_time(lesion(sphere(4.45), sphere(4, days=90, other_protocol=other))).trend
         for other in (False, True)
     ]
     assert trends == [Trend.GROWING, Trend.STABLE]
@@ -203,7 +203,11 @@ def test_growing_gaining_a_core_or_turning_denser_is_never_treated_more_gently()
         is_unknown = worse.earlier[0].uncertain and worse.now.type is not than.now.type
         if not is_unknown and worse.reader.growing is not False:
             assert_no_gentler(worse, than)
-            assert course_of(worse).is_growth or not course_of(than).is_growth or worse.is_uncertain
+            assert (
+                change_over_time(worse).is_growth
+                or not change_over_time(than).is_growth
+                or worse.is_uncertain
+            )
 
 
 @pytest.mark.parametrize("sign", ["spiculated", "suspicious_features", "growing"])
@@ -222,7 +226,7 @@ def test_a_duplicate_or_same_day_prior_changes_nothing():
         plain = ending_in(state)
         extra = (seen(rng.uniform(3, 20)), rng.choice(plain.earlier))
         padded = replace(plain, earlier=(*extra, *plain.earlier))
-        assert course_of(padded) == course_of(plain)
+        assert change_over_time(padded) == change_over_time(plain)
         assert all(advise(padded) == advise(plain) for advise in GUIDELINES.values())
 
 
@@ -231,7 +235,7 @@ def test_swapping_two_exams_gives_the_opposite_change():
     for _ in range(HISTORIES // 5):
         first, second = (rng.uniform(3, 9) for _ in range(2))
         forward, backward = (
-            course_of(lesion(sphere(now), sphere(then, days=YEAR))).trend
+            change_over_time(lesion(sphere(now), sphere(then, days=YEAR))).trend
             for now, then in ((second, first), (first, second))
         )
         assert (forward is Trend.GROWING) == (backward is Trend.SMALLER)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from LungCADLib.findings.clinical import NoduleType
 from LungCADLib.findings.growth import DAYS_IN_YEAR
 from LungCADLib.findings.lesion import Appearance, Lesion, Size, volume_change
-from LungCADLib.findings.repeatability import limit_percent
+from LungCADLib.findings.repeatability import DENSITY_LIMIT_PERCENT, limit_percent
 
 GROWTH_ABOVE_MM = Decimal("1.5")
 WITHIN_A_YEAR_DAYS = 366
@@ -33,6 +33,7 @@ class Ground(StrEnum):
     WIDER = "larger diameter"
     VOLUME = "larger volume"
     MASS = "greater mass"
+    DENSITY = "denser"
     NEW_CORE = "new solid part"
     CORE = "larger solid part"
     TURNED_SOLID = "has turned solid"
@@ -45,7 +46,7 @@ PLAIN_GROUNDS = {Ground.WIDER, *SOLID_GROUNDS}
 
 
 @dataclass(frozen=True)
-class Course:
+class ChangeOverTime:
     """Attributes:
     recent: What has grown since the latest prior, or within a year.
     slow: What has grown only over a longer time, and has not stopped.
@@ -70,10 +71,10 @@ class Course:
 
 
 @lru_cache(256)  # every guideline asks, several times
-def course_of(lesion: Lesion) -> Course:
+def change_over_time(lesion: Lesion) -> ChangeOverTime:
     """The reader's decision outranks the measurements. Without an earlier day, nothing is said."""
     if not lesion.earlier:
-        return Course(Trend.SAME_DAY)
+        return ChangeOverTime(Trend.SAME_DAY)
     recent: set[Ground] = {Ground.READER} if lesion.is_growing_by_reader else set()
     slow: set[Ground] = set()
     for before in _still_to_act_on(lesion):
@@ -87,7 +88,7 @@ def course_of(lesion: Lesion) -> Course:
         trend = Trend.SLOWLY_GROWING
     else:
         trend = Trend.SMALLER if _has_shrunk(lesion) else Trend.STABLE
-    return Course(trend, frozenset(recent), frozenset(slow - recent))
+    return ChangeOverTime(trend, frozenset(recent), frozenset(slow - recent))
 
 
 def grounds_since(before: Appearance, now: Appearance) -> set[Ground]:
@@ -99,6 +100,8 @@ def grounds_since(before: Appearance, now: Appearance) -> set[Ground]:
         Ground.WIDER: _rise_mm(before.size, now.size) > GROWTH_ABOVE_MM,
         Ground.VOLUME: _percent(before.size.volume_mm3, now.size.volume_mm3) >= limit,
         Ground.MASS: was_subsolid and _percent(before.size.mass_mg, now.size.mass_mg) >= limit,
+        Ground.DENSITY: was_subsolid
+        and _percent(before.size.density, now.size.density) >= DENSITY_LIMIT_PERCENT,
         Ground.NEW_CORE: now.type is NoduleType.PART_SOLID and not was_solid,
         Ground.CORE: was_subsolid and _rise_mm(was_solid, solid) > GROWTH_ABOVE_MM,
         Ground.TURNED_SOLID: was_subsolid and now.type is NoduleType.SOLID,
@@ -122,7 +125,7 @@ def since_stopped(lesion: Lesion, days: int = FORGOTTEN_DAYS) -> list[Appearance
 
 def stable_days(lesion: Lesion) -> int:
     """For how long it is known not to have grown."""
-    if not course_of(lesion).is_settled:
+    if not change_over_time(lesion).is_settled:
         return 0
     days = 0
     for before in lesion.earlier:
