@@ -69,7 +69,9 @@ def read_with_itk(path: Path) -> tuple[Array, Source]:
         image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)]
     steps = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     grid = Grid(image.GetSize()[::-1], steps[:, ::-1], np.array(image.GetOrigin()))
-    has_axes = bool(AXES_FIELDS & header.fields.keys())
+    has_axes = bool(AXES_FIELDS & header.fields.keys()) and "handed" not in header.fields.get(
+        "space", ""
+    )
     return sitk.GetArrayFromImage(image), Source(grid, has_axes=has_axes)
 
 
@@ -108,7 +110,8 @@ def _check_voxels(path: Path, header: _Header, declared_bytes: int) -> None:
             if header.is_compressed
             else file.stat().st_size - start
         )
-    check_holds(declared_bytes, held_bytes)
+    skipped = header.fields.get("headersize") or header.fields.get("byteskip") or "0"
+    check_holds(declared_bytes, held_bytes - max(int(skipped), 0))
 
 
 @contextmanager

@@ -17,8 +17,9 @@ import numpy as np
 from LungCADLib.imaging.geometry import Array
 from LungCADLib.scans.attributes import Attributes
 from LungCADLib.scans.dicom_files import Contents, Fault, Frame
-from LungCADLib.scans.identity import identifier
+from LungCADLib.scans.identity import identifier, patient_differences
 from LungCADLib.scans.quality import MIN_SLICES
+from LungCADLib.scans.scan import Patient
 
 SAME_POSITION_MM = 0.01
 # How far a slice may lie from its place in an even stack, as a share of the slice interval.
@@ -36,6 +37,7 @@ PHASE_LABELS = (
     "TemporalPositionIdentifier", "NominalPercentageOfCardiacPhase", "FrameType", "KVP",
 )  # fmt: skip
 
+Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 Frames = list[Frame]
 
@@ -156,9 +158,7 @@ def _series_uid(frame: Frame) -> str:
     return frame.attributes.text("SeriesInstanceUID")
 
 
-def _grouped(
-    items: Iterable[Value], key: Callable[[Value], Hashable]
-) -> dict[Hashable, list[Value]]:
+def _grouped(items: Iterable[Value], key: Callable[[Value], Key]) -> dict[Key, list[Value]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -174,12 +174,28 @@ def _by_label(frames: Frames, label: Callable[[Frame], Hashable]) -> list[Frames
 
 
 def _by_patient(frames: Frames) -> list[Frames]:
-    """Two IDs are never one stack, unless each file was given its own."""
-    groups = _grouped(frames, lambda one: identifier(one.attributes.text("PatientID")))
-    unnamed = groups.pop("", [])
-    if len(groups) < 2 or (len(groups) >= MIN_SLICES and max(map(len, groups.values())) == 1):
-        return [frames]
-    return [*groups.values(), *filter(None, [unnamed])]
+    """Two people's slices are never one stack, unless each file was given a patient of its own."""
+    people: list[tuple[list[Patient], Frames]] = []
+    for patient, own in _grouped(frames, lambda one: _patient(one.attributes)).items():
+        same = next((one for one in people if not any(_differ(patient, a) for a in one[0])), None)
+        if same is None:
+            people.append(same := ([], []))
+        same[0].append(patient)
+        same[1].extend(own)
+        if len(people) >= MIN_SLICES and all(len(one[1]) == 1 for one in people):
+            return [frames]
+    return [own for _, own in people]
+
+
+def _patient(attributes: Attributes) -> Patient:
+    name, patient_id = attributes.text("PatientName"), attributes.text("PatientID")
+    return Patient(name, patient_id, attributes.date("PatientBirthDate"))
+
+
+def _differ(first: Patient, second: Patient) -> bool:
+    """Under one ID, a name that changes within a series has been corrected or damaged."""
+    differences = patient_differences(first, second)
+    return bool(differences) and not (differences == ["name"] and identifier(first.id))
 
 
 def _by_layout(frames: Frames) -> list[Frames]:
@@ -203,7 +219,7 @@ def _is_one_stack(frames: Frames) -> bool:
 
 def _untangled(frames: Frames) -> list[Frames]:
     """Part the series and the phases that share a UID, or have none."""
-    if _is_one_stack(frames):
+    if _is_one_stack(frames) and not _alternates(Stack(frames).frames):
         return [frames]
 
     def by(keyword: str) -> Callable[[Frame], Hashable]:
@@ -223,6 +239,12 @@ def _untangled(frames: Frames) -> list[Frames]:
         if len(volumes) > 1 and (place < len(SERIES_LABELS) or _overlap(volumes)):
             return [piece for part in parts for piece in _untangled(part)]
     return [frames]
+
+
+def _alternates(frames: Frames) -> bool:
+    """Two series whose slices lie between each other's look like one of thin slices."""
+    columns = ([one.attributes.text(key) for one in frames[:MIN_SLICES]] for key in SERIES_LABELS)
+    return any(len(set(one)) == 2 and one[:2] == one[2:] for one in columns)
 
 
 def _turns(frames: Frames) -> dict[Frame, int]:
@@ -267,16 +289,20 @@ def _images_of(stacks: Iterable[Stack]) -> Frames:
 def _is_alike(first: Stack, second: Stack) -> bool:
     if layout_differences(first.images[0], second.images[0]):
         return False
+    if _differ(*(one.usual(_patient) or Patient() for one in (first, second))):
+        return False
+    if first.is_volume and second.is_volume and _overlap([first, second]):
+        return False
     labels = (
         {identifier(one.text(keyword)) for one in (first, second)} - {""}
-        for keyword in ("PatientID", "StudyDate", *TECHNIQUE)
+        for keyword in ("StudyDate", *TECHNIQUE)
     )
     return all(len(values) < 2 for values in labels)
 
 
 def _with_strays(stacks: list[Stack]) -> list[Stack]:
     """A few frames in another plane or size go with the longest stack of their series."""
-    series = _grouped(stacks, lambda one: (one.text("SeriesInstanceUID"), one.text("PatientID")))
+    series = _grouped(stacks, lambda one: (one.text("SeriesInstanceUID"), one.usual(_patient)))
     kept = []
     for main, *others in (sorted(one, key=lambda one: -len(one.images)) for one in series.values()):
         strays = [one for one in others if not one.is_volume]

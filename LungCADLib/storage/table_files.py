@@ -5,6 +5,7 @@ import io
 import warnings
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,10 @@ MAX_SHEET_CELLS = 5_000_000
 
 # Each row's cells, after the number of the line on which it ends.
 Rows = Iterator[tuple[int, list[str]]]
+
+
+class QuotingError(TableError):
+    """The text cannot be split by this delimiter."""
 
 
 def readings_of(path: Path) -> Iterator[tuple[str, Rows]]:
@@ -50,21 +55,19 @@ def _check_file(path: Path) -> None:
 
 
 def _text_rows(text: str, delimiter: str, path: Path) -> Rows:
-    reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
-    start = 1
+    lines = io.StringIO(text, None).readlines()
+    read = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    reader, done = read(lines), 0
     try:
         for row in reader:
-            # A quote that is never closed makes one cell of all the rows that follow.
-            if reader.line_num > start and any(_holds_rows(cell, delimiter, row) for cell in row):
-                raise csv.Error("a quotation mark is not closed")
-            yield reader.line_num, row
-            start = reader.line_num + 1
+            if reader.line_num > done + 1:  # a stray quote would make one cell of many rows
+                list(read(lines[done : reader.line_num], strict=True))
+            done = reader.line_num
+            yield done, row
     except csv.Error as error:
-        raise TableError(f"{path.name}, line {start}: {error}.") from error
-
-
-def _holds_rows(cell: str, delimiter: str, row: list[str]) -> bool:
-    return any(line.count(delimiter) >= len(row) - 1 for line in cell.splitlines()[1:])
+        raise QuotingError(
+            f"{path.name}, line {done + 1}: a quotation mark is not closed ({error})."
+        ) from error
 
 
 def _workbook(path: Path) -> Any:

@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress, islice
@@ -13,7 +13,7 @@ import numpy as np
 
 from LungCADLib.common.errors import TableError
 from LungCADLib.imaging.geometry import Array
-from LungCADLib.storage.table_files import Rows, readings_of
+from LungCADLib.storage.table_files import QuotingError, Rows, readings_of
 
 MAX_TITLE_LINES = 50
 MAY_BE_GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.])\d{3}")
@@ -126,8 +126,7 @@ def read_table(path: str | Path, columns: Sequence[Name]) -> Table:
         if sheet in tables:
             continue
         titles: list[str] = []
-        for _, cells in islice(rows, MAX_TITLE_LINES):
-            header = [cell.strip() for cell in cells]
+        for header in _possible_headers(rows):
             if _found(header, columns) == len(columns):
                 tables[sheet] = _filled(Table(path.name, header, [], [], titles), rows)
                 break
@@ -150,6 +149,12 @@ def read_table(path: str | Path, columns: Sequence[Name]) -> Table:
 def folded(cell: str) -> str:
     """One spelling for what looks the same, or differs only in letter case."""
     return unicodedata.normalize("NFKC", cell).casefold().strip()
+
+
+def _possible_headers(rows: Rows) -> Iterator[list[str]]:
+    with suppress(QuotingError):
+        for _, cells in islice(rows, MAX_TITLE_LINES):
+            yield [cell.strip() for cell in cells]
 
 
 def _filled(table: Table, rows: Rows) -> Table:

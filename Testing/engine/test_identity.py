@@ -172,9 +172,24 @@ def test_two_bodies_are_never_one_exam(chest, read, mine, theirs, cause):
         read(as_dicom(chest, **mine) + as_dicom(another_body(chest), **theirs))
 
 
-def test_two_patients_slices_are_never_one_stack(exam, read):
-    slices = copy.deepcopy(exam[1])
+@pytest.mark.parametrize(
+    ("shared", "keyword", "value"),
+    [
+        ({}, "PatientID", "P2"),
+        ({"PatientID": ""}, "PatientName", "Else^Some"),
+        ({"PatientID": "ANON1", "PatientBirthDate": "19580702"}, "PatientBirthDate", "19610314"),
+    ],
+)
+def test_two_patients_slices_are_never_one_stack(exam, read, shared, keyword, value):
+    slices = relabelled(exam[1], **shared)
     for dataset in slices[10:14]:
-        dataset.PatientID = "P2"
-    with pytest.raises(ScanError, match=r"2 patients: image000.dcm and image010.dcm.*PatientID"):
+        setattr(dataset, keyword, value)
+    with pytest.raises(ScanError, match=f"2 patients: image000.dcm and image010.dcm.*{keyword}"):
         read(slices)
+
+
+def test_two_series_whose_slices_alternate_are_not_one_stack(exam, chest, read):
+    soft, sharp = (relabelled(series, **NO_UIDS) for series in exam)
+    for dataset in soft:
+        dataset.ImagePositionPatient[2] += 2.5
+    assert np.array_equal(read(soft + sharp).hu.values, chest.values)

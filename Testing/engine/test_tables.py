@@ -109,6 +109,12 @@ def test_each_text_that_excel_saves(tmp_path_factory, encoding, delimiter, names
     assert read_table(path, ["name", "Größe"]).text("name") == names
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_quoted_cell_may_span_lines(text, delimiter):
+    content = 'note|x|y|z\n"a, b\nc, d, e, f"|1|2|3\n'.replace("|", delimiter)
+    assert read_points(text(content)) == [(1, 2, 3)]
+
+
 def test_a_workbook(workbook):
     path = workbook(
         notes=[["Exported by a site"]],
