@@ -6,14 +6,25 @@ from pathlib import Path
 
 import qt
 
+from LungCADLib.guidelines.advice import TITLES
+from LungCADLib.reports.options import ReportOptions
+
 
 @dataclass(frozen=True)
 class Settings:
-    """Empty values mean LungCAD's own Python, the shipped models and the login name."""
+    """Empty values mean LungCAD's own Python and models, the login name, and the usual guideline."""
 
     python: str = ""
     models: str = ""
     reader: str = ""
+    site_name: str = ""
+    logo: str = ""
+    guideline: str = ""
+
+    @property
+    def report_options(self) -> ReportOptions:
+        guideline = self.guideline if self.guideline in TITLES else ""
+        return ReportOptions(guideline=guideline, site_name=self.site_name, logo=self.logo)
 
     @classmethod
     def load(cls) -> "Settings":

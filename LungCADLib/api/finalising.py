@@ -15,8 +15,8 @@ from LungCADLib.guidelines.advice import advise
 from LungCADLib.guidelines.signing import fingerprint, valid_signature
 
 
-def finalised(record: Record, reader: str | None = None) -> Record:
-    """The record signed by `reader`, by default under their login name.
+def finalised(record: Record, reader: str | None = None, guideline: str = "") -> Record:
+    """The record signed by `reader`, by default under their login name, with a site's `guideline`.
 
     Raises:
         NotReadyError: Something is still to be reviewed or worked out.
@@ -40,8 +40,11 @@ def finalised(record: Record, reader: str | None = None) -> Record:
         )
     timeline = Timeline(findings)
     advice, name = advise(timeline), " ".join((reader or "").split()) or getpass.getuser()
-    if (held := valid_signature(timeline, advice)) and held.reader == name:
+    if (held := valid_signature(timeline, advice)) and (held.reader, held.guideline) == (
+        name,
+        guideline,
+    ):
         return record
     now = datetime.datetime.now().astimezone().replace(microsecond=0)
-    signature = Signature(name, now, fingerprint(timeline, advice))
+    signature = Signature(name, now, fingerprint(timeline, advice), guideline)
     return record.with_decisions(replace(record.decisions, signature=signature))

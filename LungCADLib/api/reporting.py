@@ -1,15 +1,16 @@
 """Export a results folder, and import exported DICOM as one."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from LungCADLib.api.completing import Completer, ModelsLike
-from LungCADLib.common.errors import ResultsError
+from LungCADLib.common.errors import OmissionWarning, ResultsError
 from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.findings import Findings
-from LungCADLib.findings.from_findings import record_of
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.export import export_reports
+from LungCADLib.reports.options import ReportOptions
 from LungCADLib.scans.reading import read_scan
 from LungCADLib.storage.results import held_in, in_place_of, read_results, saved, write_results
 
@@ -19,19 +20,29 @@ def report(
     *,
     anonymous: bool = False,
     radiomics: bool = False,
+    detailed: bool = False,
+    guideline: str = "",
+    site_name: str = "",
+    logo: str | Path | None = None,
     context: Context | None = None,
     scans: Sequence[str | Path] = (),
     models: ModelsLike = None,
 ) -> list[Path]:
-    """Write the PDF, text, CSV and, for DICOM input, SEG and SR into a results folder.
+    """Write the PDF, text, CSV and, for DICOM input, the DICOM files into a results folder.
+
+    Where the images' headers rule out a DICOM file, an `OmissionWarning` says why.
 
     Args:
         anonymous: Leave the patient's identity out of the PDF, the text and the CSV.
         radiomics: Add every radiomic feature to the CSV.
+        detailed: Append the other guidelines, the risk models and the models' details.
+        guideline: The site's choice, which leads wherever it covers the exam.
+        site_name, logo: The letterhead. `logo` is a PNG or JPEG file.
         context: Adds to the stored clinical context.
         scans: Where scans that have moved are now.
         models: The site's model folder, for results that were saved before they were all scored.
     """
+    options = ReportOptions(anonymous, radiomics, detailed, guideline, site_name, str(logo or ""))
     stored, completer = read_results(folder), Completer(models, scans)
     record = completer.completed(stored.record.stating(context))
     scan = completer.file_of(record).scan
@@ -39,14 +50,11 @@ def report(
     stamp = stored.stamp
     if record != stored.record:  # the reports are always those of the findings beside them
         stamp = write_results(record, folder, replacing=stamp)
-    return export_reports(
-        Report(record.findings, anonymous),
-        Path(folder),
-        scan,
-        priors_hu,
-        radiomics=radiomics,
-        of_stamp=stamp,
-    )
+    content = Report(record.findings, options)
+    exported = export_reports(content, Path(folder), scan, priors_hu, of_stamp=stamp)
+    for omission in exported.omissions:
+        warnings.warn(omission, OmissionWarning, stacklevel=2)
+    return [Path(path) for path in exported.paths]
 
 
 def import_dicom(
@@ -59,14 +67,12 @@ def import_dicom(
 ) -> Findings:
     """Turn an SR and its SEG, as LungCAD exported them, back into findings on their scan."""
     from LungCADLib.inference.detection.lungs import lungs_if_any
-    from LungCADLib.reports.dicom_import import import_findings
+    from LungCADLib.reports.dicom_import import import_record
 
     for path in filter(None, (sr, seg)):
         if not Path(path).is_file():
             raise ResultsError(f"There is no file {path}.")
     pixels = read_scan(scan, series=series)
     held = held_in(output)
-    findings = import_findings(
-        Path(sr), Path(seg) if seg else None, pixels, lungs_if_any(pixels.hu)
-    )
-    return saved(in_place_of(held, record_of(findings)), output, held)
+    record = import_record(Path(sr), Path(seg) if seg else None, pixels, lungs_if_any(pixels.hu))
+    return saved(in_place_of(held, record), output, held)

@@ -14,6 +14,7 @@ from LungCADLib.findings.findings import Findings, Link
 from LungCADLib.findings.nodule import Review
 from LungCADLib.findings.record import PriorRecord, Record
 from LungCADLib.imaging.geometry import as_point
+from LungCADLib.reports.options import ReportOptions
 from LungCADLib.storage.results import read_results, saved
 
 Ids = Collection[int] | Literal["all"]
@@ -79,6 +80,7 @@ def finalise(
     folder: str | Path,
     reader: str | None = None,
     *,
+    guideline: str = "",
     scans: Sequence[str | Path] = (),
     models: ModelsLike = None,
 ) -> Findings:
@@ -86,6 +88,7 @@ def finalise(
 
     Args:
         reader: The name for the report; by default the login name.
+        guideline: The site's choice, which the final reports then follow.
 
     Raises:
         LungCADError: A finding is unreviewed, or the analysis failed.
@@ -94,7 +97,8 @@ def finalise(
         >>> LungCADLib.finalise("results", "A. Reader")
     """
     stored = read_results(folder)
-    record = finalised(Completer(models, scans).completed(stored.record), reader)
+    chosen = ReportOptions(guideline=guideline).guideline
+    record = finalised(Completer(models, scans).completed(stored.record), reader, chosen)
     return saved(record, folder, stored)
 
 

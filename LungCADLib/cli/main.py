@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,8 +12,8 @@ import click
 import LungCADLib
 from LungCADLib.cli import options
 from LungCADLib.cli.evaluate import evaluate
-from LungCADLib.cli.review import finalise, review
-from LungCADLib.common.errors import LungCADError, explain
+from LungCADLib.cli.review import finalise, guideline, review
+from LungCADLib.common.errors import LungCADError, OmissionWarning, explain
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -105,13 +106,22 @@ def compare(**arguments: Any) -> None:
 @click.argument("folder", metavar="DIR", type=options.PATH)
 @click.option("--anonymous", is_flag=True, help="Leave identity out of the PDF, text and CSV.")
 @click.option("--radiomics", is_flag=True, help="Add every radiomic feature to the CSV.")
+@click.option("--detailed", is_flag=True, help="Append other guidelines, risks and model details.")
+@guideline
+@click.option("--site-name", default="", envvar="LUNGCAD_SITE_NAME", help="For the letterhead.")
+@click.option("--logo", type=options.PATH, envvar="LUNGCAD_LOGO", help="A PNG or JPEG for the PDF.")
 @options.scans
 @options.models
 @options.context
 def report(**arguments: Any) -> None:
-    """Write the PDF, text, CSV, and DICOM SEG and SR into a results folder."""
-    for path in LungCADLib.report(**arguments):
+    """Write the PDF, text, CSV and DICOM files into a results folder."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", OmissionWarning)
+        paths = LungCADLib.report(**arguments)
+    for path in paths:
         click.echo(path)
+    for omission in (one for one in caught if one.category is OmissionWarning):
+        click.echo(f"lungcad: {omission.message}", err=True)
 
 
 @lungcad.command("import")

@@ -8,6 +8,14 @@ import click
 import LungCADLib
 from LungCADLib.cli import options
 
+guideline = click.option(
+    "--guideline",
+    default="",
+    envvar="LUNGCAD_GUIDELINE",
+    metavar="NAME",
+    help="The site's guideline: Lung-RADS, Fleischner, BTS or NELSON.",
+)
+
 
 def _as_ids(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> object:
     words = " ".join(texts).lower().replace(",", " ").split()
@@ -70,6 +78,7 @@ def review(statements: Sequence[tuple[int, str, str]], remove_prior: Any, **argu
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.PATH)
 @click.option("--reader", metavar="NAME", help="For the report; by default your login name.")
+@guideline
 @options.scans
 @options.models
 def finalise(**arguments: Any) -> None:

@@ -41,6 +41,10 @@ class TableError(LungCADError):
     """A table lacks a column or holds a value that cannot be understood."""
 
 
+class OmissionWarning(UserWarning):
+    """The reports were written, but for some DICOM objects. The message says why."""
+
+
 def explain(error: Exception) -> str:
     """Any failure as a sentence for the user."""
     if isinstance(error, LungCADError):

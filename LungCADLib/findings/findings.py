@@ -58,11 +58,16 @@ class PendingPoint:
 
 @dataclass(frozen=True)
 class Signature:
-    """A reader has finalised the exam. It holds while `fingerprint` is that of the findings."""
+    """A reader has finalised the exam. It holds while `fingerprint` is that of the findings.
+
+    Attributes:
+        guideline: The site's choice, under which the reader saw the advice.
+    """
 
     reader: str
     time: datetime.datetime
     fingerprint: str
+    guideline: str = ""
 
 
 @dataclass(frozen=True)

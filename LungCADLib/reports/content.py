@@ -6,40 +6,63 @@ from functools import cached_property
 
 from LungCADLib import __version__
 from LungCADLib.common.errors import ResultsError
-from LungCADLib.common.rounding import counted
+from LungCADLib.common.rounding import counted, rounded
+from LungCADLib.findings.clinical import Setting
 from LungCADLib.findings.findings import Findings, Signature
-from LungCADLib.findings.labels import PENDING, nodule_name
 from LungCADLib.findings.nodule import Nodule, Review
 from LungCADLib.findings.timeline import Timeline, date_of
-from LungCADLib.guidelines.advice import Advice, advise
+from LungCADLib.guidelines.advice import Advice, advise, patient_context
 from LungCADLib.guidelines.signing import valid_signature
-from LungCADLib.reports import growth_wording, wording
+from LungCADLib.reports import growth_wording, prose, wording
+from LungCADLib.reports.impression import impression
+from LungCADLib.reports.options import ReportOptions
+from LungCADLib.reports.recommendation import Recommendation, recommend
+from LungCADLib.reports.triage import Triage
 
 Facts = list[tuple[str, str]]
+
+INDICATIONS = {
+    Setting.BASELINE: "Lung cancer screening, baseline",
+    Setting.FOLLOW_UP: "Lung cancer screening, follow-up",
+    Setting.INCIDENTAL: "Incidental nodule assessment",
+    Setting.KNOWN_CANCER: "Known cancer",
+}
 
 
 @dataclass(frozen=True)
 class Report:
-    """With `anonymous`, it leaves out the patient's name, ID, birth date and accession number."""
-
     findings: Findings
-    anonymous: bool = False
+    options: ReportOptions = ReportOptions()
 
     @cached_property
     def timeline(self) -> Timeline:
         return Timeline(self.findings)
 
     @cached_property
-    def advice(self) -> Advice:
-        return advise(self.timeline)
+    def triage(self) -> Triage:
+        """Unless another is asked for, the guideline is the one that the reader signed under."""
+        signed_under = self._held_signature.guideline if self._held_signature else ""
+        return Triage(self.timeline, self.options.guideline or signed_under)
 
     @property
-    def unreviewed(self) -> int:
-        return sum(nodule.review is Review.UNREVIEWED for nodule in self.findings.nodules)
+    def advice(self) -> Advice:
+        return self.triage.advice
+
+    @cached_property
+    def recommendation(self) -> Recommendation:
+        return recommend(self.triage)
 
     @cached_property
     def signature(self) -> Signature | None:
-        return valid_signature(self.timeline, self.advice)
+        """None under any other guideline than the one whose advice the reader saw."""
+        if held := self._held_signature:
+            is_same = advise(self.timeline, guideline=held.guideline).leading == self.advice.leading
+            return held if is_same else None
+        return None
+
+    @cached_property
+    def _held_signature(self) -> Signature | None:
+        return self.findings.signature and valid_signature(self.timeline, advise(self.timeline))
 
     @property
     def status(self) -> str:
@@ -49,11 +72,13 @@ class Report:
     def status_line(self) -> str:
         if signed := self.signature:
             return f"FINAL: finalised by {signed.reader} on {signed.time:%Y-%m-%d at %H:%M}."
-        if not self.unreviewed:
-            return "PRELIMINARY: not yet finalised by a radiologist."
-        return (
-            f"PRELIMINARY: {counted(self.unreviewed, 'finding')} not yet reviewed by a radiologist."
-        )
+        if self._held_signature:
+            return "PRELIMINARY: it was finalised under another guideline."
+        if unreviewed := sum(one.review is Review.UNREVIEWED for one in self.findings.nodules):
+            return (
+                f"PRELIMINARY: {counted(unreviewed, 'finding')} not yet reviewed by a radiologist."
+            )
+        return "PRELIMINARY: not yet finalised by a radiologist."
 
     @property
     def software(self) -> str:
@@ -69,109 +94,74 @@ class Report:
             )
 
     def heading(self) -> Facts:
-        source = self.findings.source
-        patient, study = source.patient, source.acquisition
-        identity = (
-            []
-            if self.anonymous
-            else [
-                readable_name(patient.name),
-                patient.id and f"ID {patient.id}",
-                patient.birth_date and f"born {patient.birth_date}",
-            ]
-        )
-        technique = [
-            "CT with contrast" if self.findings.has_contrast else "CT",
-            study.series_number is not None and f"series {study.series_number}",
-            f"{source.slice_mm:g} mm slices",
-            study.kernel and f"kernel {study.kernel}",
-            f"{study.manufacturer} {study.model}".strip(),
+        """What is not recorded is left out."""
+        findings = self.findings
+        study, setting = findings.source.acquisition, findings.context.setting
+        accession = not self.options.anonymous and study.accession_number
+        priors = [date_of(prior.findings) for prior in findings.priors]
+        facts = [
+            ("Patient", self._patient()),
+            ("Exam", _listed(["Chest CT", study.date, accession and f"accession {accession}"])),
+            ("Indication", INDICATIONS[setting] if setting else ""),
+            ("Technique", self._technique()),
+            ("Comparison", f"CT of {prose.listed(priors)}" if priors else "None"),
         ]
-        accession = (
-            not self.anonymous and study.accession_number and f"accession {study.accession_number}"
-        )
-        setting = self.findings.context.setting
-        return [
-            (
-                "Patient",
-                _listed(
-                    [*identity, patient.sex, patient.age_years and f"{patient.age_years} years"]
-                )
-                or ("withheld" if self.anonymous else "not recorded"),
-            ),
-            ("Study", _listed([study.date or "date not recorded", accession])),
-            (
-                "Context",
-                f"{'screening, ' * setting.is_screening}{setting}" if setting else "not stated",
-            ),
-            ("Technique", _listed(technique)),
-            (
-                "Priors",
-                _listed(date_of(prior.findings) for prior in self.findings.priors)
-                or "none compared",
-            ),
-        ]
-
-    def category_line(self) -> str:
-        advice = self.advice
-        if not advice.exam:
-            return ""
-        worst = "Worst that review could leave: " if self.unreviewed else ""
-        return f"{worst}{advice.leading} {advice.exam[advice.leading]}"
+        return [(title, text) for title, text in facts if text]
 
     def impression(self) -> list[str]:
-        """The category, then whatever is new or growing, and by rank the first finding, the one that
-        decides the category and every mass. Research indices stay out."""
-        nodules = self.findings.nodules
-        changed = [
-            nodule for nodule in nodules if growth_wording.is_new_or_growing(self.timeline, nodule)
-        ]
-        deciding = max(nodules, key=self._urgency, default=None)
-        notable = changed + [
-            one
-            for one in nodules
-            if one not in changed
-            and (one in (nodules[0], deciding) or wording.counts_as(self.findings, one) == "mass")
-        ]
-        lines = [
-            self.category_line(),
-            *map(self._in_brief, notable),
-            wording.scan_result(self.findings),
-        ]
-        for nodule in nodules:
-            if (verdict := self.advice.category_of(nodule.id)) and verdict.needs_decision:
-                lines.append(f"{nodule_name(nodule)} awaits the reader's decision on growth.")
-        lines += growth_wording.overview(self.timeline)[1:]
-        return list(filter(None, [*lines, self.advice.withheld if nodules else ""]))
+        return impression(self.triage)
 
-    def other_guidelines(self) -> Facts:
-        return [
-            (name, str(verdict))
-            for name, verdict in self.advice.exam.items()
-            if name != self.advice.leading
-        ]
+    def category_line(self) -> str:
+        """The leading guideline's verdict on the exam, with the rule that gave it."""
+        advice = self.advice
+        return f"{advice.leading} {advice.exam[advice.leading]}" if advice.exam else ""
 
-    def title(self, nodule: Nodule) -> str:
-        return nodule_name(nodule) + " (unreviewed)" * (nodule.review is Review.UNREVIEWED)
+    def exam_details(self) -> Facts:
+        """For a detailed report: every guideline's verdict, and the models' versions."""
+        verdicts = [(name, str(verdict)) for name, verdict in self.advice.exam.items()]
+        return [*verdicts, ("Software", self.software)]
 
-    def facts(self, nodule: Nodule) -> Facts:
-        return [
+    def details(self, nodule: Nodule) -> Facts:
+        """For a detailed report: all that the panel shows of a nodule."""
+        change = self.timeline.latest_change(nodule)
+        darcy = growth_wording.darcy_text(change) if change else ""
+        facts = [
             *wording.nodule_facts(self.findings, nodule),
             *growth_wording.history_facts(self.timeline, nodule),
+            ("D'Arcy Thompson", darcy and f"{darcy}; a research index"),
             *self.advice.facts(nodule.id),
-            *([("Note", nodule.reader.note)] if nodule.reader.note else []),
+            *wording.explanation_facts(nodule),
         ]
+        return [(title, text) for title, text in facts if text]
 
-    def _urgency(self, nodule: Nodule) -> int:
-        verdict = self.advice.category_of(nodule.id)
-        return verdict.urgency if verdict else 0
+    def _patient(self) -> str:
+        patient, stated = self.findings.source.patient, patient_context(self.findings)
+        identity = [
+            patient.name != patient.id and readable_name(patient.name),
+            patient.id and f"ID {patient.id}",
+            patient.birth_date and f"born {patient.birth_date}",
+        ]
+        return _listed(
+            [
+                *(["Identity withheld"] if self.options.anonymous else identity),
+                {"F": "female", "M": "male"}.get(stated.sex or ""),
+                None if stated.age_years is None else counted(stated.age_years, "year"),
+            ]
+        )
 
-    def _in_brief(self, nodule: Nodule) -> str:
-        follow_up = growth_wording.follow_up_text(self.timeline, nodule)
-        size = f"{nodule.type or PENDING}, {nodule.whole.reported_mean_mm} mm"
-        place = wording.place_text(self.findings, nodule)
-        looks = wording.suggestions_text(self.findings, nodule)
-        return f"{self.title(nodule)}: {_listed([follow_up, size, place])}{looks and f'; {looks}'}."
+    def _technique(self) -> str:
+        source = self.findings.source
+        study = source.acquisition
+        agent = f" ({study.contrast_agent})" if study.contrast_agent else ""
+        return _listed(
+            [
+                f"{source.slice_mm:g} mm slices",
+                study.kernel and f"{study.kernel} kernel",
+                self.findings.has_contrast and f"with contrast{agent}",
+                study.kvp and f"{study.kvp:g} kV",
+                study.ctdi_vol_mgy and f"CTDIvol {rounded(study.ctdi_vol_mgy, 1)} mGy",
+            ]
+        )
 
 
 def readable_name(dicom_name: str) -> str:

@@ -1,4 +1,4 @@
-"""The coded concepts of our SEG and SR. What DICOM lacks is in the private scheme 99LUNGCAD."""
+"""The coded concepts of our DICOM objects. What DICOM lacks is in the private scheme 99LUNGCAD."""
 
 from highdicom.sr import CodedConcept
 
@@ -48,34 +48,44 @@ OUTSIDE_CALIBRATION = private("UNCALIBRATED", "Score is outside the calibration,
 ALGORITHM_PARAMETERS = _dcm("111002", "Algorithm Parameters")
 IMPRESSION = _dcm("121073", "Impression")
 ANALYSIS = private("ANALYSIS", "Analysis status")
+CHANGE = private("CHANGE", "Change since the prior")
+IMAGING_REPORT = CodedConcept("18748-4", "LN", "Diagnostic Imaging Report")
+EVALUATIONS = CodedConcept("C0034375", "UMLS", "Qualitative Evaluations")
+FINDING, RECOMMENDATION = _dcm("121071", "Finding"), _dcm("121075", "Recommendation")
+DUE_DATE = _dcm("111054", "Recommended Follow-up Date")
+STATED = private("STATED", "Stated by the reader")
+DATED = private("DATED", "Exam date stated by the reader")
+ASSESSED = private("ASSESSED", "Assessed by the models")
+HISTORY = private("HISTORY", "How the outline was made")
+FINALISED = private("FINALISED", "What the reader finalised")
+SEARCHED = private("SEARCHED", "How the lungs were searched")
 
 MM, MM3 = _ucum("mm", "millimeter"), _ucum("mm3", "cubic millimeter")
 HU, PERCENT = _ucum("[hnsf'U]", "Hounsfield unit"), _ucum("%", "percent")
 DAYS, NO_UNITS = _ucum("d", "day"), _ucum("1", "no units")
 
-# For each field of `Sizes`: its concept for the nodule, its concept for a solid core, and its unit.
-SIZES = {
-    "long_axis_mm": (
-        _sct("103339001", "Long axis"),
-        private("CORE_LONG", "Solid core long axis"),
-        MM,
-    ),
-    "short_axis_mm": (
-        _sct("103340004", "Short axis"),
-        private("CORE_SHORT", "Solid core short axis"),
-        MM,
-    ),
-    "mean_diameter_mm": (
-        _sct("81827009", "Diameter"),
-        private("CORE_MEAN", "Solid core diameter"),
-        MM,
-    ),
-    "volume_mm3": (_sct("118565006", "Volume"), private("CORE_VOLUME", "Solid core volume"), MM3),
-    "mean_hu": (
-        _dcm("112031", "Attenuation Coefficient"),
-        private("CORE_HU", "Solid core attenuation"),
-        HU,
-    ),
+# The concept and the unit, by the field of `Sizes`.
+Concepts = dict[str, tuple[CodedConcept, CodedConcept]]
+SIZES: Concepts = {
+    "long_axis_mm": (_sct("103339001", "Long axis"), MM),
+    "short_axis_mm": (_sct("103340004", "Short axis"), MM),
+    "mean_diameter_mm": (_sct("81827009", "Diameter"), MM),
+    "volume_mm3": (_sct("118565006", "Volume"), MM3),
+    "mean_hu": (_dcm("112031", "Attenuation Coefficient"), HU),
+}
+# Of a solid nodule this is the whole, and of a part-solid one the core.
+SOLID_SIZES: Concepts = {
+    "long_axis_mm": (private("SOLID_LONG", "Solid component long axis"), MM),
+    "short_axis_mm": (private("SOLID_SHORT", "Solid component short axis"), MM),
+    "mean_diameter_mm": (private("SOLID_MEAN", "Solid component diameter"), MM),
+    "volume_mm3": (private("SOLID_VOLUME", "Solid component volume"), MM3),
+}
+# What release 0.1.0 wrote in their place, for a core only.
+CORE_SIZES: Concepts = {
+    "long_axis_mm": (private("CORE_LONG", "Solid core long axis"), MM),
+    "short_axis_mm": (private("CORE_SHORT", "Solid core short axis"), MM),
+    "volume_mm3": (private("CORE_VOLUME", "Solid core volume"), MM3),
+    "mean_hu": (private("CORE_HU", "Solid core attenuation"), HU),
 }
 _LEVELS = {
     "upper": _sct("45653009", "Upper lobe of lung"),

@@ -1,6 +1,7 @@
-"""seg.dcm: the outlines as a DICOM Segmentation on the source images' grid."""
+"""seg.dcm: the outlines and solid cores as a DICOM Segmentation on the source images' grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import highdicom
 import numpy as np
@@ -8,75 +9,131 @@ import pydicom
 
 from LungCADLib import __version__
 from LungCADLib.findings.labels import nodule_color, nodule_name
+from LungCADLib.findings.model_output import uid_from
 from LungCADLib.findings.nodule import Nodule, Origin
+from LungCADLib.imaging.geometry import Array, Grid, Volume
 from LungCADLib.reports import dicom_codes as codes
+from LungCADLib.reports import prose
 from LungCADLib.reports.content import Report
-from LungCADLib.reports.dicom_sources import new_series, tracking_id
-from LungCADLib.scans.dicom_files import Frame
-from LungCADLib.storage.segmentation import label_volume
+from LungCADLib.reports.dicom_exact import attach
+from LungCADLib.reports.dicom_sources import Sources, new_series, tracking_id
+from LungCADLib.reports.key_images import CORE_COLOR
 
-SERIES_NUMBER = 9001
-
-
-def segment_numbers(report: Report) -> dict[int, int]:
-    """Segments must count from 1 without gaps, so they follow the nodules' ids in order."""
-    return {
-        key: number
-        for number, key in enumerate(sorted(one.id for one in report.findings.nodules), 1)
-    }
+SHORT_TEXT_BYTES = 10240
 
 
-def build_seg(
-    report: Report, frames: Sequence[Frame], headers: list[pydicom.Dataset]
-) -> highdicom.seg.Segmentation:
-    """`frames` are the source grid's slices, in its order."""
-    findings, numbers = report.findings, segment_numbers(report)
-    labels = label_volume(findings, numbers).values
-    if len(headers) == 1:  # a multi-frame source: the array follows its frames
-        by_frame = np.zeros((int(headers[0].NumberOfFrames), *labels.shape[1:]), labels.dtype)
-        by_frame[[frame.index for frame in frames]] = labels
-        labels = by_frame
-    else:  # the first two give the patient and the spacing
-        used = np.union1d([0, 1], np.flatnonzero(labels.any(axis=(1, 2))))
-        labels, headers = labels[used], [headers[k] for k in used]
-    first, spacing_mm = (
-        frames[0],
-        findings.source.grid.steps_mm[:, 0]
-        @ np.cross(frames[0].row_direction, frames[0].column_direction),
-    )
+@dataclass(frozen=True)
+class _Segment:
+    nodule: Nodule
+    mask: Volume  # on a crop of the source grid
+    is_core: bool
+
+
+def in_segment_order(report: Report) -> list[Nodule]:
+    """Segments count from 1 without gaps. Viewers match the SR's groups to them by order alone."""
+    return sorted(report.findings.nodules, key=lambda nodule: nodule.id)
+
+
+def build_seg(report: Report, sources: Sources) -> highdicom.seg.Segmentation:
+    segments, grid = list(_segments(report)), sources.grid
+    first = sources.frames[0]
+    spacing_mm = grid.steps_mm[:, 0] @ np.cross(first.row_direction, first.column_direction)
+    # highdicom takes segments that overlap only as a whole volume each, which is gigabytes. So it
+    # lays out the frames from one stand-in pixel each, and the true pixels are put in afterwards.
+    headers, stand_ins = _stand_ins(segments, sources)
     seg = highdicom.seg.Segmentation(
         headers,
-        labels,
+        stand_ins,
         highdicom.seg.SegmentationTypeValues.BINARY,
-        [_description(report, findings.nodule(key), number) for key, number in numbers.items()],
+        [_description(report, one, number) for number, one in enumerate(segments, 1)],
         content_label=report.status,
         content_description="Lung nodules",
         pixel_measures=highdicom.PixelMeasuresSequence(
             first.pixel_spacing_mm.tolist(), first.thickness_mm or spacing_mm, round(spacing_mm, 6)
         ),
-        **new_series(report, "nodules", SERIES_NUMBER),
+        **new_series(report, "nodules"),
     )
-    seg.ImageComments = " ".join(
-        [report.status_line, report.category_line(), *report.timeline.warnings]
-    )[:10240]
+    planes = [segments[number - 1].mask.placed_on(at) for number, at in frames_of(seg, grid)]
+    seg.PixelData = pydicom.pixels.pack_bits(np.concatenate(planes).view(np.uint8))
+    seg.SegmentsOverlap = "YES" if any(one.is_core for one in segments) else "UNDEFINED"
+    seg.ContentCreatorName = None
+    comments = " ".join([report.status_line, *report.impression(), *report.timeline.warnings])
+    seg.ImageComments = comments.encode()[:SHORT_TEXT_BYTES].decode(errors="ignore")
     return seg
 
 
-def _description(report: Report, nodule: Nodule, number: int) -> highdicom.seg.SegmentDescription:
+def frames_of(seg: pydicom.Dataset, grid: Grid) -> Iterator[tuple[int, Grid]]:
+    """Each frame's segment number, and the slice of the source grid that it lies on."""
+    for own in seg.PerFrameFunctionalGroupsSequence:
+        # What all frames have in common, such as a lone segment, may stand only once.
+        groups = pydicom.Dataset({**seg.SharedFunctionalGroupsSequence[0], **own})
+        position = np.array(groups.PlanePositionSequence[0].ImagePositionPatient, float)
+        k, (_, rows, columns) = grid.nearest_index(position)[0], grid.shape
+        yield (
+            groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber,
+            grid.cropped(np.s_[k : k + 1, 0:rows, 0:columns]),
+        )
+
+
+def _segments(report: Report) -> Iterator[_Segment]:
+    """The nodules, then their cores. Of two nodules that overlap, the smaller has the voxel."""
+    nodules, axes = in_segment_order(report), report.findings.source.grid.steps_mm
+    by_size = sorted(report.findings.nodules, key=lambda nodule: -nodule.whole.volume_mm3)
+    for nodule in nodules:
+        whole = nodule.whole.outline.mask
+        own = whole.values.copy()
+        for smaller in by_size[by_size.index(nodule) + 1 :]:
+            if smaller.overlaps(nodule):
+                own &= ~smaller.whole.outline.mask.placed_on(whole.grid)
+        mask = Volume(own, whole.grid) if own.any() else whole
+        yield _Segment(nodule, mask.turned_towards(axes), is_core=False)
+    for nodule in nodules:
+        if core := nodule.solid_core:
+            yield _Segment(nodule, core.outline.mask.turned_towards(axes), is_core=True)
+
+
+def _stand_ins(segments: list[_Segment], sources: Sources) -> tuple[list[pydicom.Dataset], Array]:
+    """The images that have any segment, and for each a label map with one pixel of each."""
+    slices = [
+        sources.grid.region_of(one.mask.grid)[0].start
+        + np.flatnonzero(one.mask.values.any(axis=(1, 2)))
+        for one in segments
+    ]
+    if sources.is_multi_frame:  # the array follows its frames
+        headers, count = sources.headers, int(sources.headers[0].NumberOfFrames)
+        rows = {k: frame.index for k, frame in enumerate(sources.frames)}
+    else:  # the first two give the patient and the spacing
+        rows = {k: row for row, k in enumerate(np.union1d([0, 1], np.concatenate(slices)))}
+        headers, count = [sources.headers[k] for k in rows], len(rows)
+    labels = np.zeros((count, *sources.grid.shape[1:]), np.min_scalar_type(len(segments)))
+    for index, ks in enumerate(slices):
+        labels.reshape(count, -1)[[rows[k] for k in ks], index] = index + 1
+    return headers, labels
+
+
+def _description(
+    report: Report, segment: _Segment, number: int
+) -> highdicom.seg.SegmentDescription:
+    nodule, is_core = segment.nodule, segment.is_core
     by_hand = nodule.origin in (Origin.EDITED, Origin.READER_ADDED)
-    return highdicom.seg.SegmentDescription(
+    uid = report.timeline.tracking_uid(nodule)
+    color = CORE_COLOR if is_core else [round(255 * part) for part in nodule_color(nodule)]
+    description = highdicom.seg.SegmentDescription(
         number,
-        nodule_name(nodule),
+        nodule_name(nodule) + " solid core" * is_core,
         codes.ABNORMAL_STRUCTURE,
         codes.NODULE,
         "SEMIAUTOMATIC" if by_hand else "AUTOMATIC",
         highdicom.AlgorithmIdentificationSequence(
             "LungCAD", codes.ARTIFICIAL_INTELLIGENCE, __version__, parameters=report.findings.models
         ),
-        tracking_uid=report.timeline.tracking_uid(nodule),
-        tracking_id=tracking_id(nodule.id),
+        tracking_uid=uid_from(uid, "core") if is_core else uid,
+        tracking_id=tracking_id(nodule.id, of_core=is_core),
         anatomic_regions=[codes.LUNG],
-        display_color=highdicom.color.CIELabColor.from_rgb(
-            *(round(255 * part) for part in nodule_color(nodule))
-        ),
+        display_color=highdicom.color.CIELabColor.from_rgb(*color),
     )
+    kind = "Solid core" if is_core else prose.capitalised(prose.TYPES[nodule.type])
+    description.SegmentDescription = f"{kind}{prose.in_lobe(nodule)}"
+    core = nodule.solid_core if is_core else None
+    attach(description, core or nodule.whole, None if core else nodule)
+    return description

@@ -1,61 +1,89 @@
-"""The source images that SEG and SR refer to, and what those two have in common."""
+"""The source images that our DICOM objects refer to, and what those objects have in common."""
 
-import copy
 import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pydicom
-from pydicom.uid import generate_uid
+from numpy.typing import ArrayLike
+from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
 from LungCADLib import __version__
+from LungCADLib.imaging.geometry import Array, Grid
 from LungCADLib.reports import dicom_codes
 from LungCADLib.reports.content import Report
 from LungCADLib.scans.dicom_files import Frame
 
-# Required, if only empty, in what we write; anonymisers often remove them.
-MAY_BE_EMPTY = (
-    "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID",
-    "AccessionNumber", "ReferringPhysicianName", "SliceThickness", "PositionReferenceIndicator",
-)  # fmt: skip
-TEXT_VRS = ("PN", "LO", "SH", "ST", "LT")
+SERIES_NUMBERS = {
+    "nodules": 9001,
+    "measurements": 9002,
+    "report": 9003,
+    "key images": 9004,
+    "marks": 9005,
+}
+LONG_STRING = 64
 
 
-def usable_headers(frames: Sequence[Frame]) -> list[pydicom.Dataset]:
-    """One header for each file. The first, whose text is copied, is freed of its own encoding."""
-    headers = list({id(frame.header): frame.header for frame in frames}.values())
-    first = headers[0] = copy.deepcopy(headers[0])
-    for element in first.iterall():
-        if element.VR in TEXT_VRS and element.VM == 1 and not element.is_private:
-            element.value = str(element.value)
-    for keyword in MAY_BE_EMPTY:
-        if keyword not in first:
-            setattr(first, keyword, None)
-    if first.PatientSex not in ("F", "M", "O"):
-        first.PatientSex = None
-    return headers
+@dataclass(frozen=True)
+class Sources:
+    """Attributes:
+    frames: The image at each k of `grid`.
+    headers: One for each file, in that order.
+    """
+
+    grid: Grid
+    frames: Sequence[Frame]
+    headers: list[pydicom.Dataset]
+
+    @property
+    def is_multi_frame(self) -> bool:
+        return len(self.headers) == 1
+
+    def image(self, k: int) -> tuple[pydicom.Dataset, int | None]:
+        """The header of a slice, and its frame number if that has several."""
+        if self.is_multi_frame:
+            return self.headers[0], self.frames[k].index + 1
+        return self.headers[k], None
+
+    def pixels(self, points_lps_mm: ArrayLike) -> Array:
+        """As (column, row), counted from the image's outer corner and kept within it."""
+        return (self.grid.to_kji(points_lps_mm)[:, :0:-1] + 0.5).clip(0, self.grid.shape[:0:-1])
+
+    def slice_holding(self, points_lps_mm: ArrayLike) -> int | None:
+        ks = set(np.rint(self.grid.to_kji(points_lps_mm)[:, 0]).astype(int).tolist())
+        return min(ks) if len(ks) == 1 and 0 <= min(ks) < len(self.frames) else None
 
 
-def new_series(report: Report, kind: str, number: int) -> dict[str, Any]:
+def new_series(report: Report, kind: str) -> dict[str, Any]:
     return {
         "series_instance_uid": generate_uid(None),
         "sop_instance_uid": generate_uid(None),
-        "series_number": number,
+        "series_number": SERIES_NUMBERS[kind],
         "instance_number": 1,
         "series_description": f"LungCAD {kind}, {report.status}",
         "manufacturer": dicom_codes.MANUFACTURER,
         "manufacturer_model_name": "LungCAD (research use only)",
         "software_versions": __version__,
         "device_serial_number": "1",
+        "institution_name": long_string(report.options.site_name) or None,
+        "transfer_syntax_uid": ExplicitVRLittleEndian,
+        "specific_character_set": "ISO_IR 192",  # UTF-8
     }
 
 
+def long_string(text: str) -> str:
+    """Text within the limits of a DICOM long string or name."""
+    plain = " ".join("".join(one if one.isprintable() else " " for one in text).split())
+    return plain.replace("\\", "/").encode()[:LONG_STRING].decode(errors="ignore")
+
+
 def encoded(dataset: pydicom.Dataset) -> bytes:
-    dataset.SpecificCharacterSet = "ISO_IR 192"  # UTF-8
     content = io.BytesIO()
     dataset.save_as(content)
     return content.getvalue()
 
 
-def tracking_id(nodule_id: int) -> str:
-    return f"Nodule {nodule_id}"
+def tracking_id(nodule_id: int, *, of_core: bool = False) -> str:
+    return f"Nodule {nodule_id}{' solid core' * of_core}"

@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from LungCADLib.findings.nodule import Nodule
-from LungCADLib.imaging.geometry import Grid, Point, Volume
+from LungCADLib.imaging.geometry import Array, Grid, Point, Volume
 from LungCADLib.imaging.measurement import Measurement
 from LungCADLib.scans.scan import AIR_HU
 
 LUNG_WINDOW_HU, LUNG_LEVEL_HU = 1500, -600
+# As (width, level).
+LUNG_WINDOW, SOFT_TISSUE_WINDOW = (LUNG_WINDOW_HU, LUNG_LEVEL_HU), (400, 40)
 OUTLINE_COLOR, CORE_COLOR, AXIS_COLOR = (255, 176, 0), (240, 100, 200), (86, 200, 255)
 
 
@@ -23,6 +26,10 @@ class Plane:
     down: Point
     right: Point
     letters: str
+
+    def grid(self, center_lps_mm: ArrayLike, pixel_mm: float, width: int, height: int) -> Grid:
+        steps = np.column_stack([np.cross(self.down, self.right), self.down, self.right])
+        return Grid.centered(center_lps_mm, (1, height, width), steps * pixel_mm)
 
 
 AXIAL = Plane("Axial", (0, 1, 0), (1, 0, 0), "APRL")
@@ -69,28 +76,37 @@ def key_image(
     nodule: Nodule | None = None,
     plane: Plane = AXIAL,
     heat_map: Volume | None = None,
+    *,
+    window: tuple[int, int] = LUNG_WINDOW,
+    outlined: bool = True,
+    measured: bool = True,
 ) -> Image.Image:
-    """One plane at the lung window, with the nodule's outline and, in the axial plane, its axes."""
-    steps = np.column_stack([np.cross(plane.down, plane.right), plane.down, plane.right])
-    grid = Grid.centered(center_lps_mm, (1, pixels, pixels), steps * width_mm / pixels)
-    shade = (hu.resampled(grid, outside=AIR_HU).values[0] - LUNG_LEVEL_HU) / LUNG_WINDOW_HU + 0.5
-    rgb = np.repeat((255 * shade.clip(0, 1)).astype(np.uint8)[..., None], 3, axis=2)
+    """One plane, with the nodule's outline and, in the axial plane, its axes."""
+    grid = plane.grid(center_lps_mm, width_mm / pixels, pixels, pixels)
+    rgb = shaded(hu, grid, window)
     if heat_map:
         heat = heat_map.fading_onto(grid)[0, ..., None] / 255
         glow = 255 * np.clip(3 * heat - [0, 1.5, 3], 0, 1)  # black, through red, to yellow
         rgb = (rgb + 0.65 * heat * (glow - rgb)).astype(np.uint8)
-    line_pixels = max(1, pixels // 160)
+    line_pixels = max(1, pixels // 150)
     parts = [(nodule.whole, OUTLINE_COLOR), (nodule.solid_core, CORE_COLOR)] if nodule else []
     for part, color in parts:
-        if part:
+        if part and outlined:
             inside = part.outline.field().resampled(grid, outside=-1).values[0] > 0
             rgb[ndimage.binary_dilation(inside, iterations=line_pixels) & ~inside] = color
     image = Image.fromarray(rgb)
     draw = ImageDraw.Draw(image)
-    if nodule and plane is AXIAL:
+    if nodule and measured and plane is AXIAL:
         _draw_axes(draw, nodule.whole, grid, line_pixels)
-    _draw_labels(draw, plane, pixels, width_mm, line_pixels)
+    draw_labels(image, plane, width_mm, max(9, pixels // 16))
     return image
+
+
+def shaded(hu: Volume, grid: Grid, window: tuple[int, int]) -> Array:
+    """The grid's one plane, as grey RGB."""
+    width_hu, level_hu = window
+    shade = (hu.resampled(grid, outside=AIR_HU).values[0] - level_hu) / width_hu + 0.5
+    return np.repeat((255 * shade.clip(0, 1)).astype(np.uint8)[..., None], 3, axis=2)
 
 
 def _draw_axes(
@@ -101,26 +117,28 @@ def _draw_axes(
         draw.line(ends.round().ravel().tolist(), AXIS_COLOR, line_pixels)
 
 
-def _draw_labels(
-    draw: ImageDraw.ImageDraw, plane: Plane, pixels: int, width_mm: float, line_pixels: int
-) -> None:
-    font = ImageFont.load_default(max(9, pixels // 16))
-    margin, middle, far = pixels // 50, pixels // 2, pixels - pixels // 50
+def draw_labels(image: Image.Image, plane: Plane, width_mm: float, text_pixels: int) -> None:
+    """The four directions, and a scale bar."""
+    draw, (width, height) = ImageDraw.Draw(image), image.size
+    margin, line_pixels = text_pixels // 3, max(1, text_pixels // 10)
     bar_mm = 10 if width_mm < 100 else 50
-    bar = [margin, far, margin + bar_mm * pixels / width_mm, far]
+    bar = [margin, height - margin, margin + bar_mm * width / width_mm, height - margin]
     draw.line(bar, "black", 3 * line_pixels)
     draw.line(bar, "white", line_pixels)
     places = [
-        (middle, margin, "mt"),
-        (middle, far, "mb"),
-        (margin, middle, "lm"),
-        (far, middle, "rm"),
+        (width // 2, margin, "mt"),
+        (width // 2, height - margin, "mb"),
+        (margin, height // 2, "lm"),
+        (width - margin, height // 2, "rm"),
+        (margin, height - 2 * margin - 1, "lb"),
     ]
-    labels = [
-        *zip(plane.letters, places, strict=True),
-        (f"{bar_mm} mm", (margin, far - margin - 1, "lb")),
-    ]
-    for text, (x, y, anchor) in labels:
-        draw.text(
-            (x, y), text, "white", font, anchor, stroke_width=line_pixels, stroke_fill="black"
-        )
+    for text, (x, y, anchor) in zip([*plane.letters, f"{bar_mm} mm"], places, strict=True):
+        write(draw, (x, y), text, text_pixels, anchor)
+
+
+def write(
+    draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, pixels: int, anchor: str
+) -> None:
+    """White with a black edge, to be legible on any tissue."""
+    font, edge = ImageFont.load_default(pixels), max(1, pixels // 10)
+    draw.text(at, text, "white", font, anchor, stroke_width=edge, stroke_fill="black")

@@ -1,133 +1,154 @@
-"""report.pdf: a first page that stands alone, then each nodule with its pictures."""
+"""report.pdf: a first page that stands alone, then each nodule that matters with its pictures."""
 
-import io
-from collections.abc import Mapping
+from PIL import Image, ImageOps
 
-from PIL import Image
-
-from LungCADLib.findings.findings import Prior
-from LungCADLib.findings.nodule import Nodule
-from LungCADLib.findings.pairing import Pairing, is_reliable, place_of
-from LungCADLib.findings.timeline import date_of
-from LungCADLib.imaging.geometry import Volume
-from LungCADLib.reports import growth_wording, wording
-from LungCADLib.reports.columns import table_columns
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.common.rounding import counted
+from LungCADLib.findings.labels import nodule_name
+from LungCADLib.imaging.planes import Plane
+from LungCADLib.reports import lung_map, plates, prose, wording
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.growth_plot import growth_plot
-from LungCADLib.reports.key_images import (
-    PLANES,
-    field_of_view_mm,
-    focus_lps_mm,
-    heat_map_planes,
-    key_image,
-    three_planes,
-)
-from LungCADLib.reports.pdf_page import AMBER, GREY, LINE_MM, RED, Page
+from LungCADLib.reports.key_images import heat_map_planes, three_planes
+from LungCADLib.reports.pdf_page import AMBER, GREY, ROW_MM, Page
+from LungCADLib.reports.pictures import Pictures
 from LungCADLib.reports.text import report_text
+from LungCADLib.reports.triage import Concern, Item, Triage
 
-PICTURE_MM, GAP_MM, CAPTION_MM = 43.5, 2.0, 5.0
-PICTURE_PIXELS = 400
+MAP_MM = 59
+UNDER_TABLE_MM = 17  # for the notes on the table and on the map
+LOGO_PIXELS = (900, 240)
+DETAIL_PIXELS, DETAIL_MM = 240, 29
 
-# A picture, its caption, and how many of the page's four columns it spans.
-Figure = tuple[Image.Image, str, int]
 
-
-def report_pdf(report: Report, hu: Volume, priors_hu: Mapping[str, Volume]) -> bytes:
-    """`priors_hu` holds each prior's scan, by the prior's key."""
-    heading = dict(report.heading())
+def report_pdf(report: Report, pictures: Pictures) -> bytes:
+    heading, notes = dict(report.heading()), [one.reader.note for one in report.findings.nodules]
     page = Page(
-        f"{heading['Patient']}; {heading['Study']}",
+        "; ".join(heading[title] for title in ("Patient", "Exam") if title in heading),
         report.status,
-        report.software,
-        report_text(report),
+        " ".join([report_text(report), *notes]),
     )
     page.add_page()
-    _summary(page, report)
-    if report.findings.nodules:
-        page.add_page()
-    for nodule in report.findings.nodules:
-        facts, figures = report.facts(nodule), _figures(report, nodule, hu, priors_hu)
-        facts += wording.explanation_facts(nodule)
-        if (change := report.timeline.latest_change(nodule)) and change.scores:
-            facts.append(
-                ("D'Arcy Thompson", f"{growth_wording.darcy_text(change)}; a research index")
-            )
-        rows = -(-sum(span for _, _, span in figures) // 4)
-        page.section(
-            report.title(nodule),
-            needs_mm=min(12 + rows * (PICTURE_MM + CAPTION_MM) + LINE_MM * len(facts), 200),
-        )
-        _place(page, figures)
-        page.facts(facts)
+    _first_page(page, report, pictures)
+    _findings(page, report, pictures)
+    if report.options.detailed:
+        _details(page, report, pictures)
     return bytes(page.output())
 
 
-def _summary(page: Page, report: Report) -> None:
-    page.paragraph("Lung nodule report", 17, bold=True)
-    if report.unreviewed:
-        page.paragraph(report.status_line, bold=True, color=RED)
-    page.ln(2)
-    page.facts(report.heading())
+def _first_page(page: Page, report: Report, pictures: Pictures) -> None:
+    page.letterhead(report.options.site_name, _logo(report.options.logo))
+    page.facts([*report.heading(), ("Status", report.status_line)])
     page.section("Impression")
-    for number, line in enumerate(report.impression(), 1):
-        page.paragraph(f"{number}. {line}", 9.5, bold=line == report.category_line())
-    if others := report.other_guidelines():
-        page.ln(2)
-        page.facts(others)
+    *items, recommendation = report.impression()
+    for number, line in enumerate(items, 1):
+        page.numbered(number, line)
+    page.numbered(len(items) + 1, recommendation, bold=True)
     if warnings := report.timeline.warnings:
-        page.section("Warnings")
-        for warning in warnings:
-            page.paragraph(f"▲ {warning}", color=AMBER)
-    if nodules := report.findings.nodules:
-        page.section("Findings, by rank", needs_mm=30)
-        columns = table_columns(report.timeline, report.advice, growth=False)
-        page.grid(
-            [column.title for column in columns],
-            ([column.cell(nodule).text for column in columns] for nodule in nodules),
-        )
+        page.ln(1)
+        page.paragraph(f"Limitations: {' '.join(warnings)}", 8, color=AMBER)
+    triage = report.triage
+    page.section("Findings")
+    if triage.items:
+        _table(page, triage, room_mm=page.room_mm - UNDER_TABLE_MM - MAP_MM * bool(pictures.lungs))
+    else:
+        page.paragraph(" ".join(prose.findings_paragraphs(triage, [])), 9)
+    if pictures.lungs:
         page.ln(2)
-        page.paragraph(" ".join(wording.score_notes(report.findings)), 7, color=GREY)
+        page.picture(
+            pictures.lungs, "The lungs and their lobes, with the findings", height_mm=MAP_MM
+        )
+        page.legend(lung_map.legend(triage.items))
 
 
-def _figures(
-    report: Report, nodule: Nodule, hu: Volume, priors_hu: Mapping[str, Volume]
-) -> list[Figure]:
-    planes = zip(three_planes(hu, nodule, PICTURE_PIXELS), PLANES, strict=True)
-    figures = [(image, plane.name, 1) for image, plane in planes]
-    if heat := heat_map_planes(hu, nodule, PICTURE_PIXELS // 2):
-        mosaic = Image.new("RGB", (PICTURE_PIXELS,) * 2, "white")
-        for index, image in enumerate(heat):
-            mosaic.paste(image, (index % 2 * image.width, index // 2 * image.height))
-        figures.append((mosaic, "Grad-CAM, in the same planes", 1))
-    for prior, pairing in zip(report.timeline.priors, report.timeline.pairings, strict=True):
-        if nodule.id in pairing.partners or is_reliable(prior):
-            figures.append(_in_prior(nodule, prior, pairing, priors_hu[prior.key]))
-    if changes := report.timeline.changes(nodule):
-        figures.append((growth_plot(changes, 2 * PICTURE_PIXELS), "", 2))
-    return figures
+def _table(page: Page, triage: Triage, room_mm: float) -> None:
+    """As many rows as leave room for the map, and at least those that are described."""
+    ordered = [*triage.described, *(one for one in triage.items if one not in triage.described)]
+    shown = ordered[: max(int(room_mm / ROW_MM) - 1, len(triage.described))]
+    rows = [_row(triage, item) for item in shown]
+    titles = [title for title in rows[0] if any(row[title] for row in rows)]
+    page.grid(
+        titles,
+        [[row[title] or "\N{EN DASH}" for title in titles] for row in rows],
+        [item.concern >= Concern.SUSPICIOUS for item in shown],
+    )
+    notes = []
+    if left_out := len(ordered) - len(shown):
+        notes.append(f"Not in this table: {counted(left_out, 'further finding')}.")
+    if estimates := [row["Cancer risk"] for row in rows if row["Cancer risk"]]:
+        notes += [f"Cancer risk is estimated from appearance alone: {wording.RISK_SCALE}."]
+        if "raised" in estimates or len(estimates) < len(rows):
+            notes += ["Where a figure would mislead, there is none, and a dash does not mean low."]
+        notes += [triage.findings.score_basis]
+    if notes:
+        page.ln(1)
+        page.paragraph(" ".join(notes), 6.5, color=GREY)
 
 
-def _in_prior(nodule: Nodule, prior: Prior, pairing: Pairing, hu: Volume) -> Figure:
-    partner = pairing.partners.get(nodule.id)
-    center = focus_lps_mm(partner) if partner else place_of(prior, nodule, from_prior=False)
-    image = key_image(hu, center, field_of_view_mm(nodule), PICTURE_PIXELS, partner)
-    remark = f"{partner.whole.reported_mean_mm} mm" if partner else "the same place"
-    return image, f"Prior {date_of(prior.findings)}: {remark}", 1
+def _row(triage: Triage, item: Item) -> dict[str, str]:
+    nodule, size, core = item.nodule, item.nodule.whole.any_plane, item.nodule.solid_core
+    plane = "" if size.plane is Plane.AXIAL else f" {size.plane[:3]}."
+    is_graded = triage.has_categories and not item.is_infection
+    return {
+        "No.": str(nodule.id),
+        "Lobe": nodule.lobe or "",
+        "Image": str(triage.findings.source.image_number_at(nodule.center_lps_mm)),
+        "Type": prose.TYPES[nodule.type] + " mass" * (prose.noun(item) == "mass"),
+        "Size, mm": prose.axes(size).removesuffix(" mm") + plane,
+        "Mean": "" if nodule.is_mass else str(size.mean_mm),
+        "Solid core": str(core.any_plane.mean_mm) if core else "",
+        "Volume": prose.volume(nodule.whole),
+        "Change": prose.change_word(triage, nodule),
+        triage.guideline or "Category": item.verdict.label if is_graded else "",
+        "Cancer risk": prose.risk_estimate(triage, item),
+    }
 
 
-def _place(page: Page, figures: list[Figure]) -> None:
-    column = 0
-    page.style(7, color=GREY)
-    for image, caption, span in figures:
-        if column + span > 4:
-            page.ln(PICTURE_MM + CAPTION_MM)
-            column = 0
-        page.keep_together(PICTURE_MM + CAPTION_MM)
-        left = page.l_margin + column * (PICTURE_MM + GAP_MM)
-        jpeg = io.BytesIO()
-        image.save(jpeg, "JPEG", quality=92, subsampling=0)
-        page.image(jpeg, left, page.get_y(), span * PICTURE_MM)
-        if caption:
-            page.text(left, page.get_y() + PICTURE_MM + 3, caption)
-        column += span
-    page.ln(PICTURE_MM + CAPTION_MM + 1)
+def _findings(page: Page, report: Report, pictures: Pictures) -> None:
+    triage = report.triage
+    if not triage.described:
+        return
+    page.add_page()
+    plate_mm = page.epw * plates.HEIGHT / plates.WIDTH
+    for item, plate in zip(triage.described, pictures.plates, strict=True):
+        name = prose.title(triage, item.nodule)
+        page.section(name, needs_mm=plate_mm + 22)
+        page.paragraph(prose.description(triage, item), 9)
+        page.ln(1.5)
+        page.picture(plate, f"{name}: its whole slice and close-ups", height_mm=plate_mm)
+    if rest := prose.remainder(triage, triage.described):
+        page.section("Other findings", needs_mm=15)
+        page.paragraph("\n".join(rest), 9)
+
+
+def _details(page: Page, report: Report, pictures: Pictures) -> None:
+    page.add_page()
+    page.section("Details")
+    page.facts(report.exam_details())
+    for nodule in report.findings.nodules:
+        page.section(nodule_name(nodule), needs_mm=DETAIL_MM + 45)
+        planes = three_planes(pictures.hu, nodule, DETAIL_PIXELS)
+        heat = heat_map_planes(pictures.hu, nodule, DETAIL_PIXELS)
+        strip = Image.new("RGB", (6 * (DETAIL_PIXELS + 8), DETAIL_PIXELS), "white")
+        for index, image in enumerate(planes + heat):
+            strip.paste(image, (index * (DETAIL_PIXELS + 8), 0))
+        caption = "Axial, coronal and sagittal" + ", then the same with Grad-CAM" * bool(heat)
+        page.picture(strip, caption, height_mm=DETAIL_MM)
+        page.paragraph(f"{caption}.", 7, color=GREY)
+        page.facts(report.details(nodule))
+        if changes := report.timeline.changes(nodule):
+            page.picture(growth_plot(changes, 800), "Growth over time", height_mm=36)
+
+
+def _logo(path: str) -> Image.Image | None:
+    if not path:
+        return None
+    try:
+        with Image.open(path) as stored:
+            logo = ImageOps.exif_transpose(stored).convert("RGBA")
+    except FileNotFoundError as error:
+        raise ResultsError(f"There is no logo at {path}.") from error
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise ResultsError(f"The logo {path} cannot be read as a PNG or JPEG picture.") from error
+    logo.thumbnail(LOGO_PIXELS)
+    return logo

@@ -1,16 +1,21 @@
 """The PDF's page furniture, fonts and text blocks. No text is ever read as markup."""
 
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Mapping, Sequence
 
 from fpdf import FPDF, FontFace
+from PIL import Image
 
+from LungCADLib import __version__
 from LungCADLib.reports import fonts
 from LungCADLib.reports.content import Facts
 from LungCADLib.reports.wording import RESEARCH_USE
 
 FONT = "DejaVu"
-LINE_MM = 4.3
-TITLE_COLUMN_MM = 31
+TITLE = "Lung nodule report"
+SOFTWARE = f"LungCAD {__version__}"
+LINE_MM, ROW_MM = 4.3, 4.4
+LOGO_MM = (50, 13)
 INK, GREY, BLUE, RED, AMBER = (
     (20, 20, 20),
     (110, 110, 110),
@@ -22,13 +27,13 @@ Color = tuple[int, int, int]
 
 
 class Page(FPDF):
-    def __init__(self, running_title: str, status: str, software: str, all_text: str) -> None:
+    def __init__(self, running_title: str, status: str, all_text: str) -> None:
         super().__init__(format="A4")
-        self._running_title, self._status, self._software = running_title, status, software
-        self.set_margins(15, 12)
-        self.set_auto_page_break(True, 18)
-        self.set_title("Lung nodule report")
-        self.set_creator(software)
+        self._running_title, self._status = running_title, status
+        self.set_margins(15, 9)
+        self.set_auto_page_break(True, 15)
+        self.set_title(TITLE)
+        self.set_creator(SOFTWARE)
         self.add_font(FONT, "", fonts.REGULAR)
         self.add_font(FONT, "B", fonts.BOLD)
         others = {f"other{n}": file for n, file in enumerate(fonts.fallback_fonts(all_text))}
@@ -38,21 +43,37 @@ class Page(FPDF):
 
     def header(self) -> None:
         self.style(7.5, color=GREY)
-        self.cell(self.epw - 32, 5, self._running_title[:110] if self.page_no() > 1 else "")
+        title = _printable(self._running_title[:120]) if self.page_no() > 1 else ""
+        self.cell(self.epw - 32, 5, title)
         self.style(9, bold=True, color=GREY if self._status == "FINAL" else RED)
         self.cell(32, 5, self._status, align="R", new_x="LMARGIN", new_y="NEXT")
         self.ln(1)
 
     def footer(self) -> None:
-        self.set_y(-15)
+        self.set_y(-13)
         self.style(6.5, color=GREY)
-        self.cell(0, 3.5, self._software, new_x="LMARGIN", new_y="NEXT")
-        self.cell(self.epw - 25, 3.5, RESEARCH_USE)
+        self.cell(self.epw - 25, 3.5, f"{SOFTWARE}. {RESEARCH_USE}")
         self.cell(25, 3.5, f"Page {self.page_no()} of {{nb}}", align="R")
 
     def style(self, points: float = 8.5, *, bold: bool = False, color: Color = INK) -> None:
         self.set_font(FONT, "B" if bold else "", points)
         self.set_text_color(color)
+
+    @property
+    def room_mm(self) -> float:
+        return float(self.page_break_trigger - self.get_y())
+
+    def letterhead(self, site_name: str, logo: Image.Image | None) -> None:
+        top, text_mm = self.get_y(), self.epw - (LOGO_MM[0] + 3) * bool(logo)
+        if logo:
+            scale = min(LOGO_MM[0] / logo.width, LOGO_MM[1] / logo.height)
+            self.image(logo, self.w - self.r_margin - scale * logo.width, top, scale * logo.width)
+        self.style(16, bold=True)
+        self.cell(text_mm, 8, TITLE, new_x="LMARGIN", new_y="NEXT")
+        if site_name:
+            self.style(10, color=BLUE)
+            self.multi_cell(text_mm, 5, _printable(site_name), align="L", new_x="LMARGIN")
+        self.set_y(max(self.get_y(), top + LOGO_MM[1] * bool(logo)) + 2)
 
     def keep_together(self, height_mm: float) -> None:
         if self.will_page_break(height_mm):
@@ -74,34 +95,58 @@ class Page(FPDF):
             0, points * LINE_MM / 8.5, _printable(text), align="L", new_x="LMARGIN", new_y="NEXT"
         )
 
+    def numbered(self, number: int, text: str, *, bold: bool = False) -> None:
+        self.style(9.5, bold=bold)
+        self.cell(6, 9.5 * LINE_MM / 8.5, f"{number}.")
+        self.paragraph(text, 9.5, bold=bold)
+        self.ln(0.8)
+
     def facts(self, facts: Facts) -> None:
+        self.style(bold=True)
+        titles_mm = 4 + max(self.get_string_width(title) for title, _ in facts)
         for title, text in facts:
             self.keep_together(LINE_MM)
             self.style(bold=True)
-            self.cell(TITLE_COLUMN_MM, LINE_MM, title)
+            self.cell(titles_mm, LINE_MM, title)
             self.paragraph(text)
 
-    def grid(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        cells = [[title.replace(" (", "\n(") for title in header], *rows]
+    def picture(self, image: Image.Image, description: str, *, height_mm: float) -> None:
+        self.keep_together(height_mm)
+        jpeg = io.BytesIO()
+        image.save(jpeg, "JPEG", quality=92, subsampling=0)
+        width_mm = min(height_mm * image.width / image.height, self.epw)
+        self.image(jpeg, self.l_margin, w=width_mm, alt_text=description)
+
+    def legend(self, colors: Mapping[str, Color]) -> None:
+        self.style(7)
+        self.set_x((self.w - sum(self.get_string_width(name) + 9 for name in colors)) / 2)
+        for name, color in colors.items():
+            self.style(7, color=color)
+            self.cell(3, 3.5, "\N{BLACK CIRCLE}")
+            self.style(7, color=GREY)
+            self.cell(self.get_string_width(name) + 6, 3.5, name)
+
+    def grid(
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], stressed: Sequence[bool]
+    ) -> None:
         self.style(7, bold=True)
         widths = [
-            2.5
-            + max(self.get_string_width(word) for text in column for word in text.split() or [""])
-            for column in zip(*cells, strict=True)
+            2.5 + max(map(self.get_string_width, column))
+            for column in zip(header, *rows, strict=True)
         ]
         self.style(7)
         self.set_draw_color(210)
-        heading = FontFace(emphasis="B", fill_color=(232, 238, 244))
         with self.table(
-            cells,
             col_widths=widths,
-            line_height=3.4,
-            padding=(0.6, 0),
+            line_height=ROW_MM - 1,
+            padding=(0.5, 0),
             text_align="CENTER",
             borders_layout="HORIZONTAL_LINES",
-            headings_style=heading,
-        ):
-            pass
+            headings_style=FontFace(emphasis="B", fill_color=(232, 238, 244)),
+        ) as table:
+            table.row(header)
+            for row, is_stressed in zip(rows, stressed, strict=True):
+                table.row(row, FontFace(emphasis="B") if is_stressed else None)
 
 
 def _printable(text: str) -> str:

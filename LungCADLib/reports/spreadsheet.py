@@ -45,13 +45,19 @@ def csv_bytes(rows: Iterable[Row], first_columns: Iterable[str] = ()) -> bytes:
 
 def nodules_csv(report: Report, extra: ExtraColumns = lambda findings, nodule: {}) -> bytes:
     findings, patient = report.findings, report.findings.source.patient
-    exam: Row = {} if report.anonymous else {"patient_id": patient.id, "patient_name": patient.name}
+    exam: Row = (
+        {} if report.options.anonymous else {"patient_id": patient.id, "patient_name": patient.name}
+    )
     exam |= {
         "report_status": report.status,
         "scan_result": wording.scan_result(findings),
         "exam_category": report.category_line(),
         "warnings": " ".join(report.timeline.warnings),
         "software": report.software,
+        "recommendation": str(report.recommendation),
+        "due_date": due_dates[1] if (due_dates := report.recommendation.due_dates) else None,
+        "finalised_by": report.signature and report.signature.reader,
+        "finalised_at": report.signature and report.signature.time.isoformat(timespec="seconds"),
     }
     rows = [row | exam | extra(owner, nodule) for row, owner, nodule in _rows(report)]
     if not rows and (exam["warnings"] or not findings.covers_the_lungs):
@@ -114,6 +120,7 @@ def _measured(findings: Findings, nodule: Nodule, time_point: str) -> Row:
         "origin": nodule.origin,
         "note": nodule.reader.note,
         "rank": findings.ranks.get(nodule.id),
+        "malignancy_estimate": wording.risk_word(findings, nodule),
         "suggestions": "; ".join(findings.suggestions(nodule)),
     }
 

@@ -5,13 +5,39 @@ from collections import Counter
 from LungCADLib.common.rounding import counted, millimetres, percent, rounded, signed
 from LungCADLib.findings.clinical import Sign
 from LungCADLib.findings.findings import Findings, Status
-from LungCADLib.findings.labels import PENDING, outside_calibration, risk_band
+from LungCADLib.findings.labels import PENDING, outside_calibration
 from LungCADLib.findings.nodule import MASS_ABOVE_MM, Nodule
 from LungCADLib.imaging.measurement import Measurement
 
 RESEARCH_USE = "Research software, not a medical device. A radiologist must confirm every result."
 MASS_NOTE = f"A mass, over {MASS_ABOVE_MM:g} mm, is outside the models' range and has no score."
 CALCIUM_SIGNS = {Sign.CALCIFIED, Sign.ECCENTRIC_CALCIUM}
+# The bands by which chest physicians choose between surveillance, biopsy and surgery.
+INTERMEDIATE_FROM, HIGH_ABOVE = 0.05, 0.65
+LOW = "low"
+RISK_SCALE = (
+    f"low is under {INTERMEDIATE_FROM:.0%}, intermediate {INTERMEDIATE_FROM:.0%} to "
+    f"{HIGH_ABOVE:.0%}, and high over {HIGH_ABOVE:.0%}"
+)
+
+
+def risk_word(findings: Findings, nodule: Nodule) -> str:
+    """A score outside the calibration may still raise concern, but cannot allay it."""
+    score = findings.malignancy(nodule)
+    if nodule.is_mass or score is None:
+        return ""
+    shown = float(rounded(score, 3 if score < 0.1 else 2))  # so that the word fits the figure
+    if outside_calibration(findings, nodule):
+        return "raised" * (shown >= INTERMEDIATE_FROM)
+    return "high" if shown > HIGH_ABOVE else "intermediate" if shown >= INTERMEDIATE_FROM else LOW
+
+
+def risk_text(findings: Findings, nodule: Nodule, *, may_allay: bool = True) -> str:
+    """The word, with the figure where that is a probability; empty where neither holds."""
+    word, score = risk_word(findings, nodule), findings.malignancy(nodule)
+    if score is None or (word == LOW and not may_allay):
+        return ""
+    return word if outside_calibration(findings, nodule) else f"{word} ({percent(score)})"
 
 
 def malignancy_text(findings: Findings, nodule: Nodule) -> str:
@@ -44,12 +70,10 @@ def score_text(findings: Findings, nodule: Nodule) -> str:
     score = findings.malignancy(nodule)
     if nodule.is_mass or score is None:
         return MASS_NOTE if nodule.is_mass else "being recomputed"
-    parts = [percent(score)]
-    if (band := risk_band(findings, nodule)) != "none":
-        parts.append(f"risk band {band}")
     if reasons := outside_calibration(findings, nodule):
-        parts.append(f"outside the calibration ({', '.join(reasons)}), so not a probability")
-    return "; ".join(parts)
+        caveat = f"outside the calibration ({', '.join(reasons)}), so not a probability"
+        return "; ".join(filter(None, (risk_word(findings, nodule), percent(score), caveat)))
+    return risk_text(findings, nodule)
 
 
 def explanation_facts(nodule: Nodule) -> list[tuple[str, str]]:
@@ -64,10 +88,9 @@ def explanation_facts(nodule: Nodule) -> list[tuple[str, str]]:
         )
     ]
     if spread := nodule.assessment.spread:
-        each = ", ".join(f"{family} {percent(score)}" for family, score in scores.items())
-        facts.append(
-            ("Models", f"{each}; members range from {percent(spread[0])} to {percent(spread[1])}")
-        )
+        each = "".join(f"; {family} {percent(score)}" for family, score in scores.items())
+        between = f"the models give from {percent(spread[0])} to {percent(spread[1])}"
+        facts.append(("Agreement", between + each * (len(scores) > 1)))
     if features:
         moves = (
             f"{name.removeprefix('original_').replace('_', ' ')} {signed(move, 2)}"

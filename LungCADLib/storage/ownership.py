@@ -9,16 +9,18 @@ from LungCADLib.common.errors import ResultsError
 
 MANIFEST_FILE = ".lungcad-files.json"
 SEGMENTATION_FILE = "nodules.seg.nrrd"
-EXPORT_FILES = ("report.pdf", "report.txt", "nodules.csv", "seg.dcm", "sr.dcm")
-PDF_FILE, TEXT_FILE, CSV_FILE, SEG_FILE, SR_FILE = EXPORT_FILES
+PDF_FILE, TEXT_FILE, CSV_FILE = "report.pdf", "report.txt", "nodules.csv"
+SEG_FILE, SR_FILE, DICOM_PDF_FILE, MARKS_FILE = "seg.dcm", "sr.dcm", "pdf.dcm", "marks.dcm"
+KEY_IMAGE_FILES = tuple(f"key-image-{number}.dcm" for number in range(1, 8))
+DICOM_FILES = (SEG_FILE, SR_FILE, DICOM_PDF_FILE, MARKS_FILE, *KEY_IMAGE_FILES)
+EXPORT_FILES = (PDF_FILE, TEXT_FILE, CSV_FILE, *DICOM_FILES)
 # For a folder with no manifest: release 0.1.0 wrote none, and a copy can leave out a hidden file.
 SIGNATURES = {
     SEGMENTATION_FILE: b"type: unsigned short\ndimension: 3\nspace: left-posterior-superior\n",
     PDF_FILE: b"/Creator (LungCAD ",
     TEXT_FILE: b"A radiologist must confirm every result.",
     CSV_FILE: b"tracking_uid",
-    SEG_FILE: b"LungCAD (research use only)",
-    SR_FILE: b"LungCAD (research use only)",
+    **dict.fromkeys(DICOM_FILES, b"LungCAD (research use only)"),
 }
 
 

@@ -72,7 +72,7 @@ FORMAT_2: Schema = {
         "immunosuppressed family_history emphysema ever_smoker past_cancer recent_cancer "
         "pneumonectomy"
     ),
-    Signature: Keys("reader time fingerprint"),
+    Signature: Keys("reader time fingerprint guideline"),
     # Geometry
     Measurement: Keys("outline long_axis short_axis mean_hu may_hold_calcium"),
     Axis: Keys("start_lps_mm end_lps_mm"),

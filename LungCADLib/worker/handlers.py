@@ -11,6 +11,7 @@ from LungCADLib.common.progress import OnProgress
 from LungCADLib.findings.findings import Findings
 from LungCADLib.inference.models import Models
 from LungCADLib.reports.content import Report
+from LungCADLib.reports.options import Exported
 from LungCADLib.scans.reading import adopt_scan
 from LungCADLib.scans.scan import Scan
 from LungCADLib.storage.stored_scans import scan_of
@@ -34,7 +35,7 @@ class Handlers:
                 return list(map(str, doctor(self._models_folder)))
         return self._runner.run(request, on_progress)
 
-    def _export(self, request: protocol.Export) -> list[str]:
+    def _export(self, request: protocol.Export) -> Exported:
         from LungCADLib.reports.export import (
             export_reports,  # only now: the PDF library loads slowly
         )
@@ -51,20 +52,8 @@ class Handlers:
         if not scan.frames and request.record.findings.source.image_numbers:
             with contextlib.suppress(ResultsError):  # the files may be outside Slicer's database
                 scan = scan_of(request.record.findings)
-        report = Report(request.record.findings, request.anonymous)
-        return list(
-            map(
-                str,
-                export_reports(
-                    report,
-                    Path(request.folder),
-                    scan,
-                    priors_hu,
-                    radiomics=request.radiomics,
-                    of_stamp=request.stamp,
-                ),
-            )
-        )
+        report = Report(request.record.findings, request.options)
+        return export_reports(report, Path(request.folder), scan, priors_hu, of_stamp=request.stamp)
 
 
 def _read_shared(stem: str) -> Scan:

@@ -17,6 +17,7 @@ import numpy as np
 from LungCADLib.api.tasks import Task
 from LungCADLib.findings.record import Record
 from LungCADLib.imaging.geometry import Grid, Volume
+from LungCADLib.reports.options import Exported, ReportOptions
 from LungCADLib.scans.scan import Source
 from LungCADLib.storage.codec import decode, encode
 
@@ -65,17 +66,16 @@ class Load(Task):
 
 @dataclass(frozen=True)
 class Export(Task):
-    """Write the reports, and give their paths. `prior_scans` are by key; others are read from disk."""
+    """Write the reports. `prior_scans` are by key; others are read from disk."""
 
-    result = tuple[str, ...]
+    result = Exported
     is_long = True
     scan: str
     prior_scans: dict[str, str]
     record: Record
     folder: str
     stamp: str
-    anonymous: bool
-    radiomics: bool
+    options: ReportOptions
 
 
 @dataclass(frozen=True)

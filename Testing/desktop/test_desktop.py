@@ -15,6 +15,7 @@ import pytest
 import LungCADLib
 from LungCADLib.imaging.geometry import Volume
 from LungCADLib.scans.phantom import chest_phantom
+from support.archive import orthanc
 from support.files import REPOSITORY, as_dicom, write_datasets, write_image
 
 SLICER = os.environ.get("LUNGCAD_SLICER")
@@ -61,12 +62,20 @@ def inputs(dicom_folder, results, true_nodules, models, tmp_path_factory):
     }
 
 
+@pytest.fixture
+def archive(tmp_path):
+    with orthanc(tmp_path / "orthanc") as started:
+        yield started
+
+
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_in_slicer(name, inputs, tmp_path):
+def test_in_slicer(name, inputs, tmp_path, request):
     if name == INSTALLING and not WHEELS:
         pytest.skip("LUNGCAD_WHEELS names no folder of wheels")
     if "jpeg" in name and not inputs["batch"].exists():
         pytest.skip("needs DCMTK")
+    if "archive" in name:
+        inputs = inputs | {"archive": request.getfixturevalue("archive").address}
     python = "" if name == INSTALLING else sys.executable
     job = json.dumps(inputs | {"name": name, "folder": tmp_path, "python": python}, default=str)
     variables = {key: value for key, value in os.environ.items() if key != "QT_QPA_PLATFORM"}

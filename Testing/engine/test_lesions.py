@@ -131,7 +131,7 @@ def test_a_doubtful_mass_does_not_lead_because_it_is_large(template):
     for score, first in ((0.55, 2), (0.97, 1)):
         both = holding(template, like(nodule, 1, score=score, long_mm=50), like(nodule, 2))
         assert both.nodules[0].id == first
-        assert f" {first} (unreviewed)" in Report(both).impression()[0]
+        assert f"(no. {first})" in Report(both).impression()[0]
 
 
 def test_a_sure_mass_leads_the_worst_nodule(template):
@@ -199,7 +199,7 @@ def test_a_granuloma_is_suggested_to_be_calcified_and_only_confirming_it_counts(
     found = painted(models, (0, 4.5, 60), (0, 3.3, 630))
     found = replace(found, context=LungCADLib.Context("incidental"))
     assert found.suggestions(found.nodule(1)) == (Sign.CALCIFIED,)
-    assert any("calcified in a benign pattern" in line for line in Report(found).impression())
+    assert any("may be benignly calcified" in line for line in Report(found).impression())
     assert advise(Timeline(found)).category_of(1).label != "Benign"
 
     confirmed = statements.confirmed(record_of(found), [1]).findings

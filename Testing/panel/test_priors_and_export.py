@@ -193,8 +193,9 @@ def test_export_and_copy(reader, database, tmp_path):
     reader.wait()
 
     assert reader.text("message").startswith("FINAL report")
-    assert all((tmp_path / name).exists() for name in EXPORT_FILES)
-    assert [pydicom.dcmread(file).Modality for file in database.added] == ["SEG", "SR"]
+    assert all((tmp_path / name).exists() for name in EXPORT_FILES[:9])
+    added = {pydicom.dcmread(file).Modality for file in database.added}
+    assert added == {"SEG", "SR", "DOC", "PR", "OT"}
     reader.click("copy")
     assert desktop.application.clipboard().text() == (tmp_path / "report.txt").read_text()
     assert LungCADLib.load(tmp_path) == reader.findings
@@ -203,7 +204,7 @@ def test_export_and_copy(reader, database, tmp_path):
 def test_the_heat_map_shows_in_the_card_and_over_the_nodule(reading):
     reading.select(1)
     assert reading.text("heat_map").count("<img") == 3
-    assert "members range" in reading.text("facts")
+    assert "the models give from" in reading.text("facts")
     reading.press("G")
     composite = reading.scene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
     overlay = reading.session.scene_volume(

@@ -15,6 +15,7 @@ from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import Advice
 from LungCADLib.reports.columns import Column, review_columns
 from LungCADLib.reports.content import Report
+from LungCADLib.reports.options import ReportOptions
 from LungCADLib.storage.results import write_results
 from LungCADPanel.presenter.case import UNIDENTIFIED, Case, Listener
 from LungCADPanel.presenter.worker_client import WorkerClient
@@ -39,6 +40,7 @@ class Reading:
         worker: WorkerClient,
         listener: Listener,
         on_edit: Callable[[], None],
+        site_options: Callable[[], ReportOptions],
     ) -> None:
         self.volume = volume
         self.case = Case(record, volume, worker, listener)
@@ -49,6 +51,7 @@ class Reading:
             on_edit,
             lambda key: listener.on_pointed_at(self.case, key),
         )
+        self._site_options = site_options
         self._report = Report(record.findings)
         self.filed: Decisions | None = None
         self.selection: list[int] = []
@@ -67,11 +70,12 @@ class Reading:
     def stamps(self) -> dict[Path, str]:
         return self.nodes.stamps
 
-    def report(self, *, anonymous: bool = False) -> Report:
+    def report(self) -> Report:
         """Kept until the findings change, with the timeline and advice that it derives."""
-        if self._report.findings is not self.findings:
-            self._report = Report(self.findings)
-        return Report(self.findings, anonymous) if anonymous else self._report
+        options = self._site_options()
+        if self._report.findings is not self.findings or self._report.options != options:
+            self._report = Report(self.findings, options)
+        return self._report
 
     @property
     def timeline(self) -> Timeline:

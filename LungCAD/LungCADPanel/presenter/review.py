@@ -46,7 +46,9 @@ class ReviewActions:
         if reading.case.progress:
             raise NotReadyError("The analysis is still running.")
         try:
-            reading.case.edit(finalised(reading.record, reader))
+            reading.case.edit(
+                finalised(reading.record, reader, self._session.site_options.guideline)
+            )
         except NotReadyError as error:
             if error.unreviewed:
                 self._session.select([error.unreviewed[0]])

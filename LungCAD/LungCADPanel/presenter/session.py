@@ -12,6 +12,7 @@ from LungCADLib.findings.decisions import Decisions
 from LungCADLib.findings.findings import Findings
 from LungCADLib.findings.record import Record
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm
+from LungCADLib.reports.options import ReportOptions
 from LungCADLib.scans.scan import Source
 from LungCADLib.storage.results import read_results
 from LungCADLib.worker import protocol
@@ -58,6 +59,7 @@ class Session:
         self.after_change: list[Callable[[], None]] = []
         self.after_jump: list[Callable[[], None]] = []
         self.message = self.failure = ""
+        self.site_options = ReportOptions()
         self.overlays_visible = True
         self.heat_map_visible = False
         self.lobes_visible = False
@@ -305,7 +307,13 @@ class Session:
 
     def _attach(self, node: Node, record: Record, store: Node | None) -> Reading:
         reading = Reading(
-            self.scene_volume(node), record, store, self.worker, self._listener, self._fall_behind
+            self.scene_volume(node),
+            record,
+            store,
+            self.worker,
+            self._listener,
+            self._fall_behind,
+            lambda: self.site_options,
         )
         self.readings[node] = reading
         self._watch_volumes()

@@ -1,5 +1,6 @@
-"""The worker's Python, the model folder and the thorough search."""
+"""The reader, the site's letterhead and guideline, the worker's Python and the models."""
 
+from LungCADLib.guidelines.advice import BTS, NELSON, TITLES
 from LungCADLib.worker.protocol import Diagnose
 from LungCADPanel.installation import Installation
 from LungCADPanel.presenter.session import Session
@@ -14,6 +15,14 @@ class SettingsPage:
         self._python = self._line("python", settings.python, "LungCAD's own")
         self._models = self._line("models", settings.models, "the shipped models")
         self._reader = self._line("reader", settings.reader, "your login name")
+        self._site_name = self._line("site_name", settings.site_name, "for the report's letterhead")
+        self._logo = self._line("logo", settings.logo, "the path of a PNG or JPEG")
+        guidelines = [(TITLES[name], name) for name in (BTS, NELSON)]
+        self._guideline = parts.Choice(
+            "guideline", [("Lung-RADS or Fleischner", ""), *guidelines], guard(self._save)
+        )
+        self._guideline.show(settings.guideline)
+        session.site_options = settings.report_options
         self._thorough = parts.check_box(
             "thorough", "Search all eight mirror images (slower)", lambda: None
         )
@@ -31,6 +40,9 @@ class SettingsPage:
         self.widget = parts.form(
             [
                 ("Reader's name", self._reader),
+                ("Site's name", self._site_name),
+                ("Site's logo", self._logo),
+                ("Guideline", self._guideline.widget),
                 ("Worker's Python", self._python),
                 ("Model folder", self._models),
                 ("Thorough", self._thorough),
@@ -64,12 +76,19 @@ class SettingsPage:
 
     def _save(self) -> None:
         settings = Settings(
-            self._python.text.strip(), self._models.text.strip(), self._reader.text.strip()
+            python=self._python.text.strip(),
+            models=self._models.text.strip(),
+            reader=self._reader.text.strip(),
+            site_name=self._site_name.text.strip(),
+            logo=self._logo.text.strip().strip('"'),  # as Windows copies a path
+            guideline=self._guideline.value,
         )
         before = Settings.load()
         settings.save()
+        self._session.site_options = settings.report_options
         if (settings.python, settings.models) != (before.python, before.models):
             self._repair.setEnabled(not settings.python)
             self._installation.cancel()  # it was for the settings before
             self._session.worker.restart()
+        if settings != before:
             self._session.refresh()

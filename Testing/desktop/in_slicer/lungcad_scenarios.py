@@ -1,5 +1,6 @@
 """What is done and checked inside Slicer. Each public function is a test, in a Slicer of its own."""
 
+import csv
 import importlib.metadata
 import json
 import math
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import qt
 import slicer
+import vtk
 from lungcad_desk import FLIP, LOWER, UPPER
 
 
@@ -206,6 +208,71 @@ def a_jump_lands_on_an_acquired_slice(desk):
         for name, axis in zip(UPPER, (2, 1, 0), strict=True):
             index = desk.center_ijk(name, volume)[axis]
             assert abs(index - round(index)) < 0.01, (nodule.id, name, index)
+
+
+def the_reports_reach_an_archive_and_slicer_reads_the_sr_rightly(desk):
+    from DICOMLib import DICOMUtils
+
+    _with_analysed_chest(desk)
+    desk.session.act(lambda: desk.session.reading.tell(2, type="part-solid"))
+    desk.wait()
+    desk.click("to_database")
+    desk.click("send", folder := desk.folder / "exported")
+    desk.wait()
+    (dialog,) = (one for one in desk.window.findChildren(qt.QDialog) if hasattr(one, "studyLabel"))
+    dialog.serverAddressLineEdit.text = desk.job["archive"]
+    dialog.grab().save(str(desk.folder / "sending.png"))
+    dialog.bbox.button(dialog.bbox.Ok).click()
+    assert not dialog.visible, "the sending failed"
+
+    database = slicer.dicomDatabase
+    series = database.fileValue(str(folder / "sr.dcm"), "0020,000E")
+    DICOMUtils.loadSeriesByUID([series])
+    table = slicer.util.getNode("LungCAD measurements*")
+    with (folder / "nodules.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = sorted(csv.DictReader(file), key=lambda row: int(row["id"]))
+    segments = desk.scene.GetNodeByID(table.GetAttribute("ReferencedSegmentationNodeID"))
+    names = [table.GetColumnName(index) for index in range(table.GetNumberOfColumns())]
+    assert table.GetNumberOfRows() == len(rows)
+    for index, row in enumerate(rows):
+        cells = {name: table.GetCellText(index, column) for column, name in enumerate(names)}
+        assert cells.pop("Tracking Identifier") == f"Nodule {row['id']}"
+        expected = _sr_columns(row, desk.findings.nodule(int(row["id"])).assessment)
+        if not all(one["malignancy_percent"] for one in rows):
+            del expected["Probability of cancer [%]"]
+        assert cells.keys() == expected.keys(), names
+        for name, value in expected.items():
+            assert math.isclose(float(cells[name]), float(value), abs_tol=6e-4), (
+                name,
+                cells,
+                value,
+            )
+        segment, uid = segments.GetSegmentation().GetNthSegment(index), vtk.reference("")
+        segment.GetTag("TrackingUniqueIdentifier", uid)
+        assert (segment.GetName().split()[1], str(uid)) == (row["id"], row["tracking_uid"])
+    assert segments.GetSegmentation().GetSegmentIdBySegmentName("Nodule 2 solid core")
+
+
+def _sr_columns(row, assessment):
+    def solid(key):
+        return {"solid": row[key], "part-solid": row[f"core_{key}"], "non-solid": 0}[row["type"]]
+
+    return {
+        "Long axis [mm]": row["long_axis_mm"],
+        "Short axis [mm]": row["short_axis_mm"],
+        "Mean [mm]": row["mean_diameter_mm"],
+        "Volume [mm3]": row["volume_mm3"],
+        "Mean [hnsf'U]": row["mean_hu"],
+        "Solid component long axis [mm]": solid("long_axis_mm"),
+        "Solid component short axis [mm]": solid("short_axis_mm"),
+        "Solid component diameter [mm]": solid("mean_diameter_mm"),
+        "Solid component volume [mm3]": solid("volume_mm3"),
+        "Probability of cancer [%]": row["malignancy_percent"],
+        "Malignancy model output [1]": assessment.malignancy,
+        "Predicted suspicion rating [1]": assessment.suspicion,
+        "Predicted spiculation rating [1]": assessment.spiculation,
+        "Detection score [1]": row["detection_score"],
+    }
 
 
 def _assert_shows_the_real_nodules(desk):

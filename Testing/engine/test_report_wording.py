@@ -1,0 +1,230 @@
+"""What a report says, as a radiologist reads it."""
+
+import datetime
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from LungCADLib.common.errors import ResultsError
+from LungCADLib.findings.clinical import BenignFeature, Context, NoduleType, ReaderInput, Sign
+from LungCADLib.findings.findings import Status
+from LungCADLib.reports.content import Report
+from LungCADLib.reports.options import ReportOptions
+from LungCADLib.reports.recommendation import months_after
+from LungCADLib.reports.text import report_text
+from LungCADLib.reports.triage import Concern
+from support.made_up import Spec, made_up
+
+BASELINE, INCIDENTAL, CANCER = map(Context, ("baseline", "incidental", "known-cancer"))
+PATCH = Spec(14, NoduleType.NON_SOLID, (Sign.INFECTION,))
+JARGON = r"Worst that|S8[05]|S90|Risk needed|CNN|members|missing|Mayo|Thompson|None\b(?!\n)"
+
+
+def report(*specs, options=ReportOptions(), **changes):
+    return Report(made_up(*specs, **changes), options)
+
+
+def test_a_whole_report():
+    growing = Spec(12, was_mm=8, reader=ReaderInput(spiculated=True), score=0.3)
+    follow_up = Context("follow-up", prior_category="4A")
+    found = report(Spec(4, was_mm=4), growing, Spec(7), context=follow_up, prior_days=182)
+    assert report_text(found).split("\n\n")[:-1] == [
+        "PRELIMINARY: 3 findings not yet reviewed by a radiologist.",
+        "Patient: Doe, Jane, ID P-1, born 1958-07-02, female, 66 years\n"
+        "Exam: Chest CT, 2024-08-31, accession A-1\n"
+        "Indication: Lung cancer screening, follow-up\n"
+        "Technique: 2 mm slices, B70f kernel, 120 kV, CTDIvol 1.8 mGy\n"
+        "Comparison: CT of 2024-03-02",
+        "FINDINGS\n"
+        "Nodule 2: Solid nodule in the right lower lobe (series 2, image 33), 12.0 x 12.0 mm (mean "
+        "12.0 mm, 905 mm3). Spiculated. Growing: was 8.0 mm on 2024-03-02; volume doubling time 104 "
+        "days. Lung-RADS 4X. Estimated cancer risk intermediate (30%).\n"
+        "Nodule 3: Solid nodule in the left upper lobe (series 2, image 35), 7.0 x 7.0 mm (mean 7.0 "
+        "mm, 180 mm3). New. Lung-RADS 4A.\n"
+        "One other solid nodule in the right middle lobe (image 29) measures 4.0 mm (Lung-RADS 2); "
+        "stable.",
+        "IMPRESSION\n"
+        "1. Lung-RADS 4X (very suspicious). Growing spiculated solid nodule of 12.0 mm in the right "
+        "lower lobe (no. 2).\n"
+        "2. Also suspicious: new solid nodule of 7.0 mm in the left upper lobe (no. 3).\n"
+        "3. Recommendation (Lung-RADS v2022): Diagnostic chest CT, PET/CT, tissue sampling and/or "
+        "referral. Due now.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("context", "chosen", "expected"),
+    [
+        (BASELINE, "", "(Lung-RADS v2022): Low-dose CT in 6 months. Due 2025-02-28."),
+        (INCIDENTAL, "", "(Fleischner 2017): "),
+        (INCIDENTAL, "", "Due between 2025-02-28 and 2025-08-31."),
+        (BASELINE, "bts", "(BTS 2015): CT at 3 months and at 1 year. Due 2024-11-30."),
+        (BASELINE, "Fleischner", "(Lung-RADS v2022)"),
+    ],
+)
+def test_one_guideline_with_its_version_and_a_due_date(context, chosen, expected):
+    found = report(Spec(7), context=context, options=ReportOptions(guideline=chosen))
+    assert expected in found.impression()[-1]
+    assert len(set(re.findall("Lung-RADS|Fleischner|BTS|NELSON", report_text(found)))) == 1
+
+
+def test_an_unknown_guideline_is_refused():
+    with pytest.raises(ResultsError, match="Choose from Lung-RADS, Fleischner"):
+        ReportOptions(guideline="ACCP")
+
+
+def test_due_dates_keep_to_the_calendar():
+    assert months_after(datetime.date(2023, 8, 31), 6) == datetime.date(2024, 2, 29)
+    assert months_after(datetime.date(2023, 12, 15), 12) == datetime.date(2024, 12, 15)
+
+
+@pytest.mark.parametrize(
+    ("context", "reason"),
+    [
+        (Context(), "the indication is not stated"),
+        (CANCER, "the patient has a known cancer"),
+        (replace(INCIDENTAL, age_years=30), "the patient is under 35"),
+    ],
+)
+def test_without_a_guideline_what_is_suspicious_is_still_worked_up(context, reason):
+    first, *_, last = report(
+        Spec(4, score=0.5), Spec(22), *[PATCH] * 8, context=context
+    ).impression()
+    assert "22 mm in the right lower lobe (no. 2)" in first
+    assert last.startswith(
+        f"No guideline applies, as {reason}. Recommendation: Work-up with PET/CT"
+    )
+    assert last.endswith("Due now.")
+    assert "Work-up" not in report(Spec(4), context=context).impression()[-1]
+
+
+def test_infection_is_named_and_displaces_no_work_up():
+    known = replace(PATCH, reader=ReaderInput(infection=True))
+    suggested, confirmed, alone = (
+        report(*specs, context=BASELINE).impression()
+        for specs in ([Spec(18), PATCH, PATCH], [Spec(18), known, known], [known, known])
+    )
+    assert "suggest infection; if that is confirmed, the category would be 0." in suggested[1]
+    assert confirmed[0].startswith("Lung-RADS 0 (incomplete). Solid nodule of 18.0 mm")
+    assert "itself category 4B" in confirmed[0]
+    assert confirmed[-1].endswith("referral. CT in 1 to 3 months to show clearing. Due now.")
+    assert alone[-1].endswith(
+        ": CT in 1 to 3 months to show clearing. Due between 2024-09-30 and 2024-11-30."
+    )
+
+
+def test_a_suggested_benign_feature_says_what_the_category_would_be():
+    granuloma = Spec(9, signs=(Sign.CALCIFIED,))
+    assert report(granuloma, Spec(5), context=BASELINE).impression()[2] == (
+        "No. 1 may be benignly calcified; if that is confirmed, the category would be 2."
+    )
+    assert (
+        "would be category 1, and the exam still 4B"
+        in (report(granuloma, Spec(20), context=BASELINE).impression()[2])
+    )
+    assert (
+        'would become "No routine follow-up"'
+        in report(granuloma, context=INCIDENTAL).impression()[1]
+    )
+    confirmed = replace(granuloma, reader=ReaderInput(benign_feature=BenignFeature.CALCIFICATION))
+    text = report_text(report(confirmed, context=BASELINE))
+    assert "1. Lung-RADS 1 (negative)" in text
+    assert not re.search("confirmed|cancer risk", text)
+
+
+@pytest.mark.parametrize("context", [Context(), BASELINE, INCIDENTAL, CANCER])
+@pytest.mark.parametrize("specs", [(), (Spec(3),)])
+@pytest.mark.parametrize("chosen", ["", "BTS", "NELSON"])
+def test_an_incomplete_exam_never_reads_as_negative(context, specs, chosen):
+    whole = made_up(*specs, context=context)
+    for gap in (
+        {"status": Status.FAILED, "failure": "Out of memory."},
+        {"status": Status.NOT_ANALYSED},
+        {"lungs": replace(whole.lungs, cut_off=("bases",))},
+        {"min_score": 0.9, "default_min_score": 0.5},
+    ):
+        found = Report(replace(whole, **gap), ReportOptions(guideline=chosen))
+        text = report_text(found)
+        assert "nodules are not excluded" in " ".join(found.impression())
+        assert not re.search("no nodule|negative|benign|no (routine|further)? ?follow", text, re.I)
+        assert text.count("Due now.") == 1
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        (Spec(7, score=0.009), "low (0.9%)"),
+        (Spec(7, score=0.0499), "intermediate (5.0%)"),
+        (Spec(20, score=0.52), "intermediate (52%)"),
+        (Spec(20, score=0.7), "high (70%)"),
+        (Spec(20, NoduleType.NON_SOLID, score=0.2), "raised"),
+        (Spec(20, NoduleType.NON_SOLID, score=0.01), None),
+        (Spec(20, score=0.01), None),
+        (Spec(40, score=0.5), None),
+    ],
+)
+def test_the_estimate_is_in_words_and_never_argues_against_a_work_up(spec, words):
+    text = report_text(report(spec, context=BASELINE))
+    assert re.findall(r"cancer risk (.*)\.\n", text) == ([words] if words else [])
+
+
+def test_details_come_only_when_asked_for():
+    patient = replace(BASELINE, family_history=False, emphysema=False)
+    plain, detailed = (
+        report_text(report(Spec(12), context=patient, options=ReportOptions(detailed=asked)))
+        for asked in (False, True)
+    )
+    assert detailed.startswith(plain)
+    for words in ("BTS", "NELSON", "Brock", "out of 5"):
+        assert (words in plain, words in detailed) == (False, True)
+
+
+def test_no_note_is_lost_to_the_length_limit():
+    specs = [Spec(9, reader=ReaderInput(note=f"Remark {n}.")) for n in range(9)]
+    text = report_text(report(*specs, context=BASELINE))
+    assert all(one.reader.note in text for one in specs)
+
+
+SIZES = st.sampled_from([3.2, 5.0, 6.4, 9.0, 13.0, 24.0, 41.0])
+SPECS = st.builds(
+    Spec,
+    SIZES,
+    st.sampled_from(NoduleType),
+    st.lists(st.sampled_from(Sign), max_size=1).map(tuple),
+    st.sampled_from(
+        [ReaderInput()] * 4 + [ReaderInput(spiculated=True), ReaderInput(infection=True)]
+    ),
+    st.sampled_from([0.001, 0.1, 0.7]),
+    st.none() | SIZES,
+)
+
+
+@settings(max_examples=80)
+@given(
+    st.lists(SPECS, max_size=4) | st.lists(SPECS, min_size=15, max_size=15),
+    st.sampled_from([Context(), BASELINE, Context("follow-up"), INCIDENTAL, CANCER]),
+    st.sampled_from(["", "BTS", "NELSON"]),
+    st.sampled_from([None, 365]),
+)
+def test_any_report_is_short_and_names_all_that_is_suspicious(specs, context, chosen, prior_days):
+    options = ReportOptions(guideline=chosen)
+    found = report(*specs, context=context, prior_days=prior_days, options=options)
+    text, impression, items = report_text(found), found.impression(), found.triage.items
+    assert len(text.split()) <= 400
+    assert len(impression) <= 4
+    assert text.count("Recommendation") == 1
+    assert len(re.findall(r"^(Nodule|Mass) \d+:", text, re.M)) <= 6
+    assert not re.search(JARGON, text)
+    numbers = re.findall(r"(?<![\d.])\d+(?![\d.]| mm| x| ×)", " ".join(impression[:-1]))  # noqa: RUF001
+    for item in items:
+        if item.concern >= Concern.SUSPICIOUS:
+            assert str(item.nodule.id) in numbers
+        if item.nodule.is_mass and item.nodule.type is NoduleType.SOLID and not item.is_infection:
+            assert (
+                item.concern > Concern.NONE or item.nodule.id in found.timeline.pairings[0].partners
+            )
+    if any(one.concern is Concern.WORK_UP for one in items) and not found.triage.guideline:
+        assert impression[-1].endswith("Due now.")
