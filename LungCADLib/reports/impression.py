@@ -3,8 +3,8 @@ them, and the recommendation. That makes four items at most."""
 
 from collections.abc import Collection, Sequence
 
+from LungCADLib.findings.change_over_time import Trend
 from LungCADLib.findings.clinical import Category, Incomplete, NoduleType, Sign
-from LungCADLib.findings.course import Trend
 from LungCADLib.findings.findings import Findings, Status
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.guidelines.advice import LUNG_RADS

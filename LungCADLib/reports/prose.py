@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from LungCADLib.common.rounding import millimetres, rounded
+from LungCADLib.findings.change_over_time import Ground, Trend
 from LungCADLib.findings.clinical import Airway, BenignFeature, NoduleType, Sign
-from LungCADLib.findings.course import Ground, Trend
 from LungCADLib.findings.labels import nodule_name
 from LungCADLib.findings.lesion import Size
 from LungCADLib.findings.nodule import Nodule, Review

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
+from LungCADLib.findings.change_over_time import Trend
 from LungCADLib.findings.clinical import Category, Setting, Sign
-from LungCADLib.findings.course import Trend
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.findings.timeline import Timeline
