@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from LungCADLib.api.planner import missing_steps
+from LungCADLib.api.planner import is_complete, missing_steps
 from LungCADLib.common.errors import ResultsError
 from LungCADLib.common.progress import OnProgress, unreported
 from LungCADLib.findings.record import Record
@@ -67,7 +67,9 @@ class Completer:
     def completed(
         self, record: Record, on_progress: OnProgress = unreported, *, where_possible: bool = False
     ) -> Record:
-        """With `where_possible`, the work on a prior whose scan is missing is left for later."""
+        """With `where_possible`, the work on a scan that is missing is left for later."""
+        if is_complete(record):
+            return record
         pixels_of = self._file_if_found if where_possible else self.file_of
         # An answer can call for further steps, as a nodule found by comparison needs its score.
         while steps := list(missing_steps(record, pixels_of)):

@@ -72,7 +72,7 @@ def review(
             record = _with_link(record, current_id, prior_id, linked=linked)
     for point in add:
         record = editing.with_point(record, as_point(point))
-    record = Completer(models, scans).completed(record)
+    record = Completer(models, scans).completed(record, where_possible=not add)
     return saved(record, folder, stored)
 
 

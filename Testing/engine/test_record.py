@@ -135,6 +135,14 @@ def test_repeating_a_command_leaves_a_final_exam_final(a, b, small_pair):
     assert list(b.glob("superseded-*")) == []
 
 
+def test_a_decision_is_stored_even_while_the_scan_is_missing(b):
+    edited(b, lambda record: replace(record, source=replace(record.source, path="gone")))
+    LungCADLib.review(b, override={1: {"type": "part-solid"}})
+    assert LungCADLib.load(b).nodule(1).lacks_core
+    with pytest.raises(ResultsError, match="--scan"):
+        LungCADLib.finalise(b)
+
+
 def test_a_raised_threshold_is_never_negative_or_final(b, small_pair):
     findings = LungCADLib.analyze(small_pair.scans[1], b, min_score=1, context=Context("baseline"))
     assert (findings.nodules, document(b)["exam"]["Lung-RADS"]["label"]) == ([], "0")

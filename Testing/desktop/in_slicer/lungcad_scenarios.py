@@ -4,6 +4,7 @@ import csv
 import importlib.metadata
 import json
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -273,6 +274,29 @@ def _sr_columns(row, assessment):
         "Predicted spiculation rating [1]": assessment.spiculation,
         "Detection score [1]": row["detection_score"],
     }
+
+
+def one_key_finalises_and_a_reopened_scene_saves_back(desk):
+    folder = shutil.copytree(desk.job["current_results"], desk.folder / "Zoë; 50% results")
+    desk.load_dicom(desk.job["current"])
+    desk.click("open", folder)
+    desk.press("F")
+    assert desk.session.reading.selection == [1]
+    for key in "A" * len(desk.findings.nodules) + "F":
+        desk.press(key)
+    desk.save_and_reopen_scene()
+    assert "FINAL" in desk.widget("exam").text
+    desk.click("save", folder)
+    assert json.loads((folder / "findings.json").read_text())["final"]
+
+
+def the_console_scripts_a_case(desk):
+    logic = slicer.util.getModuleLogic("LungCAD")
+    findings = logic.analyze(desk.load_dicom(desk.job["current"]))
+    logic.accept(*(nodule.id for nodule in findings.nodules))
+    logic.finalise("A. Reader")
+    assert logic.save(desk.folder / "results").signature.reader == "A. Reader"
+    assert desk.widget("nodules").rowCount == len(findings.nodules) == 3
 
 
 def _assert_shows_the_real_nodules(desk):
