@@ -3,6 +3,7 @@
 import datetime
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.findings import Findings, Status
 from LungCADLib.findings.nodule import Review
 from LungCADLib.findings.record import Record
+from LungCADLib.reports.options import Exported
+from LungCADPanel.presenter.exporting import export
 from LungCADPanel.presenter.priors import PriorChooser
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.review import ReviewActions
@@ -27,14 +30,14 @@ class LungCADLogic(ScriptedLoadableModuleLogic):
     """What a reader does in the panel, as calls. The panel and the scene follow, and undo works.
 
     Each call is about the chosen volume. It waits for the background process while Slicer stays
-    responsive, returns the findings, and raises `LungCADError` if it cannot be done.
+    responsive, returns the findings unless it says otherwise, and raises `LungCADError` if it cannot be done.
 
     Example:
         >>> logic = slicer.util.getModuleLogic("LungCAD")
         >>> findings = logic.analyze(slicer.util.getNode("CT"))
         >>> logic.accept(*(nodule.id for nodule in findings.nodules))
         >>> logic.finalise("A. Reader")
-        >>> logic.save("results")
+        >>> logic.export("results")
     """
 
     def __init__(self) -> None:
@@ -123,6 +126,17 @@ class LungCADLogic(ScriptedLoadableModuleLogic):
     def save(self, folder: str | Path) -> Findings:
         """Write a results folder."""
         return self._do(lambda: self._reading.save(Path(folder)))
+
+    def export(self, folder: str | Path, **options: Any) -> Exported:
+        """Write a results folder with its reports, and give their paths.
+
+        Args:
+            options: `anonymous`, `detailed` or `radiomics`. The rest come from Settings.
+        """
+        session, done = self._session, list[Exported]()
+        wanted = replace(session.site_options, **options)
+        self._do(lambda: export(session, Path(folder), wanted, done.append, session.fail))
+        return done[0]
 
     @property
     def _session(self) -> Session:

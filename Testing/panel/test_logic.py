@@ -34,7 +34,7 @@ def test_a_case_is_read_from_analysis_to_a_final_results_folder(reader, small_pa
     assert logic.undo().nodule(growing).reader.lobe is None
     assert logic.redo().nodule(growing).lobe == "RML"
     logic.finalise("A. Reader")
-    logic.save(tmp_path)
+    assert str(tmp_path / "report.pdf") in logic.export(tmp_path, anonymous=True).paths
     assert LungCADLib.load(tmp_path).signature.reader == "A. Reader"
     reader.assert_all_agree()
 
