@@ -108,6 +108,12 @@ class Report:
         ]
         return [(title, text) for title, text in facts if text]
 
+    @property
+    def limitations(self) -> list[str]:
+        """The warnings, less a prior's where they repeat this scan's."""
+        own = self.findings.warnings
+        return [one for one in self.timeline.warnings if one.partition(": ")[2] not in own]
+
     def impression(self) -> list[str]:
         return impression(self.triage)
 

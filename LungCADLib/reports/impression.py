@@ -4,13 +4,13 @@ them, and the recommendation. That makes four items at most."""
 from collections.abc import Collection, Sequence
 
 from LungCADLib.findings.change_over_time import Trend
-from LungCADLib.findings.clinical import Category, Incomplete, NoduleType, Sign
+from LungCADLib.findings.clinical import Category, Incomplete, NoduleType, Setting, Sign
 from LungCADLib.findings.findings import Findings, Status
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.guidelines.advice import LUNG_RADS
 from LungCADLib.guidelines.lung_rads import NEW_NODULES_SUGGESTING_INFECTION
 from LungCADLib.reports import prose, wording
-from LungCADLib.reports.recommendation import is_threshold_raised, recommend
+from LungCADLib.reports.recommendation import is_only_airless, is_threshold_raised, recommend
 from LungCADLib.reports.triage import BENIGN_SIGNS, Concern, Item, Triage
 
 MAX_SPELT_OUT = 2
@@ -83,7 +83,7 @@ def _lesion(triage: Triage, item: Item) -> str:
     return (
         f"{' '.join(filter(None, adjectives))} {prose.noun(item)} of "
         f"{prose.headline_size(triage, nodule)}"
-        + (f" (solid component {prose.mean_size(triage, core)})" if core else "")
+        + (f" (solid component {prose.core_size(triage, core)})" if core else "")
         + f"{prose.in_lobe(nodule)} (no. {nodule.id})"
     )
 
@@ -108,10 +108,14 @@ def _others(triage: Triage, items: Sequence[Item]) -> str:
         return ""
     new = sum(triage.timeline.follow_up(one.nodule) is FollowUp.NEW for one in items)
     several = len(items) > 1
+    in_cancer = triage.findings.context.setting is Setting.KNOWN_CANCER and not all(
+        one.nodule.reader.benign_feature or one.nodule.reader.proven_benign for one in items
+    )
     which = f", {prose.number(new)} of them new" if several else ", new"
     return (
         f"{prose.capitalised(prose.number(len(items)))} other {prose.plural(items)} of "
-        f"{'up to ' * several}{prose.largest_size(triage, items)}{which if new else ''}."
+        f"{'up to ' * several}{prose.largest_size(triage, items)}{which if new else ''}"
+        f"{'; metastasis is not excluded' * in_cancer}."
     )
 
 
@@ -225,4 +229,6 @@ def _gap(findings: Findings) -> str:
         return "Not analysed: the lungs were not searched"
     if is_threshold_raised(findings):
         return "The detection threshold was raised"
+    if is_only_airless(findings):
+        return "Part of the lung is airless"
     return "The lungs were not wholly assessed"

@@ -44,7 +44,7 @@ def _first_page(page: Page, report: Report, pictures: Pictures) -> None:
     for number, line in enumerate(items, 1):
         page.numbered(number, line)
     page.numbered(len(items) + 1, recommendation, bold=True)
-    if warnings := report.timeline.warnings:
+    if warnings := report.limitations:
         page.ln(1)
         page.paragraph(f"Limitations: {' '.join(warnings)}", 8, color=AMBER)
     triage = report.triage
@@ -56,7 +56,10 @@ def _first_page(page: Page, report: Report, pictures: Pictures) -> None:
     if pictures.lungs:
         page.ln(2)
         page.picture(
-            pictures.lungs, "The lungs and their lobes, with the findings", height_mm=MAP_MM
+            pictures.lungs,
+            "The lungs and their lobes, with the findings",
+            height_mm=MAP_MM,
+            is_drawing=True,
         )
         page.legend(lung_map.legend(triage.items))
 
@@ -77,7 +80,7 @@ def _table(page: Page, triage: Triage, room_mm: float) -> None:
         notes.append(f"Not in this table: {counted(left_out, 'further finding')}.")
     if estimates := [row["Cancer risk"] for row in rows if row["Cancer risk"]]:
         notes += [f"Cancer risk is estimated from appearance alone: {wording.RISK_SCALE}."]
-        if "raised" in estimates or len(estimates) < len(rows):
+        if wording.RAISED in estimates or len(estimates) < len(rows):
             notes += ["Where a figure would mislead, there is none, and a dash does not mean low."]
         notes += [triage.findings.score_basis]
     if notes:
@@ -137,7 +140,9 @@ def _details(page: Page, report: Report, pictures: Pictures) -> None:
         page.paragraph(f"{caption}.", 7, color=GREY)
         page.facts(report.details(nodule))
         if changes := report.timeline.changes(nodule):
-            page.picture(growth_plot(changes, 800), "Growth over time", height_mm=36)
+            page.picture(
+                growth_plot(changes, 800), "Growth over time", height_mm=36, is_drawing=True
+            )
 
 
 def _logo(path: str) -> Image.Image | None:

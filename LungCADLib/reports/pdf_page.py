@@ -110,12 +110,14 @@ class Page(FPDF):
             self.cell(titles_mm, LINE_MM, title)
             self.paragraph(text)
 
-    def picture(self, image: Image.Image, description: str, *, height_mm: float) -> None:
+    def picture(
+        self, image: Image.Image, description: str, *, height_mm: float, is_drawing: bool = False
+    ) -> None:
         self.keep_together(height_mm)
-        jpeg = io.BytesIO()
-        image.save(jpeg, "JPEG", quality=92, subsampling=0)
+        packed = io.BytesIO()
+        image.save(packed, "PNG" if is_drawing else "JPEG", quality=92, subsampling=0)
         width_mm = min(height_mm * image.width / image.height, self.epw)
-        self.image(jpeg, self.l_margin, w=width_mm, alt_text=description)
+        self.image(packed, self.l_margin, w=width_mm, alt_text=description)
 
     def legend(self, colors: Mapping[str, Color]) -> None:
         self.style(7)

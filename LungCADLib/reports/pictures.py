@@ -43,7 +43,7 @@ class Pictures:
         report = self.report
         footer = f"{report.status} LungCAD report. {wording.RESEARCH_USE}"
         numbered = [f"{n}. {line}" for n, line in enumerate(report.impression(), 1)]
-        overview = _captioned(self.lungs, [*numbered, *report.timeline.warnings, "", footer])
+        overview = _captioned(self.lungs, [*numbered, *report.limitations, "", footer])
         return [overview, *(_captioned(plate, [footer]) for plate in self.plates)]
 
 

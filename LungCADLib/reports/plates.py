@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from LungCADLib.common.rounding import rounded
 from LungCADLib.findings.labels import nodule_name
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.pairing import is_reliable, place_of
@@ -13,11 +14,12 @@ from LungCADLib.findings.timeline import Timeline, date_of
 from LungCADLib.imaging.geometry import Point, Volume
 from LungCADLib.reports import fonts, key_images
 from LungCADLib.reports.key_images import AXIAL, LUNG_WINDOW, PLANES, SOFT_TISSUE_WINDOW, key_image
+from LungCADLib.reports.prose import TIMES
 
 WIDTH, TILE, CAPTION, GAP = 1440, 310, 28, 6
 HEIGHT = 2 * (TILE + CAPTION)
 TEXT_PIXELS = 17
-CHEST_WALL_MM = 30
+CHEST_WALL_MM, AROUND_MM = 30, 25
 
 Tile = tuple[Image.Image, str]
 
@@ -38,18 +40,18 @@ def plate(
     now = _View(hu, key_images.focus_lps_mm(nodule), nodule)
     before, caption = _in_prior(timeline, nodule, priors_hu)
     seen = [view.nodule for view in (now, before) if view and view.nodule]
-    width_mm = max(map(key_images.field_of_view_mm, seen))
+    width_mm = max(map(_close_up_mm, seen))
     lung, soft_tissue = _close_ups(now, width_mm)
     if before:
         lung_before, soft_tissue_before = _close_ups(before, width_mm)
         tiles = [
-            (lung, f"Now: {_size(nodule)}"),
+            (lung, f"Now, {_size(nodule)}"),
             (lung_before, caption),
             (soft_tissue, "Now, soft-tissue window"),
             (soft_tissue_before, "Prior, soft-tissue window"),
         ]
     else:
-        tiles = [(lung, "Lung window, as measured"), (soft_tissue, "Soft-tissue window, outline")]
+        tiles = [(lung, "Lung window, axial size"), (soft_tissue, "Soft-tissue window, outline")]
         tiles += [
             (key_image(hu, now.center_lps_mm, width_mm, TILE, nodule, plane), plane.name)
             for plane in PLANES[1:]
@@ -60,6 +62,11 @@ def plate(
     for index, tile in enumerate(tiles):
         _paste(image, tile, left + GAP + index % 2 * (TILE + GAP), index // 2 * (TILE + CAPTION))
     return image
+
+
+def _close_up_mm(nodule: Nodule) -> float:
+    extent_mm = float(np.ptp(nodule.whole.outline.bounds_lps_mm, axis=0).max())
+    return min(key_images.field_of_view_mm(nodule), extent_mm + 2 * AROUND_MM)
 
 
 def _close_ups(view: _View, width_mm: float) -> tuple[Image.Image, Image.Image]:
@@ -74,19 +81,21 @@ def _close_ups(view: _View, width_mm: float) -> tuple[Image.Image, Image.Image]:
 def _in_prior(
     timeline: Timeline, nodule: Nodule, priors_hu: Mapping[str, Volume]
 ) -> tuple[_View | None, str]:
-    """In the latest prior that can be shown."""
-    for prior, pairing in zip(timeline.priors, timeline.pairings, strict=True):
+    """In the latest prior that can be shown, with the outline that the change rests on."""
+    earlier = {change.prior.key: change.earlier for change in timeline.changes(nodule)}
+    for prior in sorted(timeline.priors, key=lambda one: one is not timeline.latest_prior):
         hu, name = priors_hu[prior.key], f"Prior {date_of(prior.findings)}"
-        if partner := pairing.partners.get(nodule.id):
-            return _View(hu, key_images.focus_lps_mm(partner), partner), f"{name}: {_size(partner)}"
+        if then := earlier.get(prior.key):
+            return _View(hu, key_images.focus_lps_mm(then), then), f"{name}, {_size(then)}"
         if is_reliable(prior) and hu.grid.contains(at := place_of(prior, nodule, from_prior=False)):
             return _View(hu, at, None), f"{name}, same place"
     return None, ""
 
 
 def _size(nodule: Nodule) -> str:
-    whole = nodule.whole
-    return f"{whole.long_axis_mm:.0f} mm long" if nodule.is_mass else f"{whole.reported_mean_mm} mm"
+    """In the axial plane, which is the one shown."""
+    axes_mm = (nodule.whole.long_axis_mm, nodule.whole.short_axis_mm)
+    return f"{TIMES.join(str(rounded(one, int(not nodule.is_mass))) for one in axes_mm)} mm"
 
 
 def _whole_slice(timeline: Timeline, nodule: Nodule, hu: Volume, width: int, height: int) -> Tile:

@@ -13,7 +13,7 @@ from LungCADLib.findings.nodule import Nodule, Review
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.findings.timeline import Change
 from LungCADLib.guidelines import fleischner
-from LungCADLib.guidelines.advice import LUNG_RADS
+from LungCADLib.guidelines.advice import FLEISCHNER, LUNG_RADS
 from LungCADLib.imaging.measurement import Measurement
 from LungCADLib.imaging.planes import Plane, PlaneSize
 from LungCADLib.reports import growth_wording, wording
@@ -109,8 +109,10 @@ def risk_estimate(triage: Triage, item: Item) -> str:
     if reader.benign_feature or reader.proven_benign or item.is_patch:
         return ""
     is_settled = triage.timeline.trend(item.nodule) in (Trend.STABLE, Trend.SMALLER)
-    is_low = wording.risk_word(triage.findings, item.nodule) == wording.LOW
-    if is_settled and item.concern < Concern.SUSPICIOUS and not is_low:
+    word = wording.risk_word(triage.findings, item.nodule)
+    if is_settled and item.concern < Concern.SUSPICIOUS and word != wording.LOW:
+        return ""
+    if word == wording.RAISED and item.concern is Concern.NONE:
         return ""
     may_allay = item.concern < Concern.WORK_UP and not item.is_changing
     return wording.risk_text(triage.findings, item.nodule, may_allay=may_allay)
@@ -126,7 +128,7 @@ def in_lobe(nodule: Nodule) -> str:
     return f" in the {'lingula' if nodule.in_lingula else nodule.lobe.words}"
 
 
-def axes(size: Measurement | PlaneSize) -> str:
+def axes(size: Measurement | PlaneSize | Size) -> str:
     return f"{millimetres(size.long_axis_mm)} {TIMES} {millimetres(size.short_axis_mm)} mm"
 
 
@@ -142,6 +144,12 @@ def mean_size(triage: Triage, measured: Measurement) -> str:
     if triage.guideline == LUNG_RADS:
         return f"{size.mean_mm} mm"
     return f"{fleischner.whole_mm(Size(size.long_axis_mm, size.short_axis_mm))} mm"
+
+
+def core_size(triage: Triage, core: Measurement) -> str:
+    if triage.guideline == FLEISCHNER:  # which goes by its longest diameter
+        return f"{rounded(rounded(core.any_plane.long_axis_mm, 1))} mm"
+    return mean_size(triage, core)
 
 
 def headline_size(triage: Triage, nodule: Nodule) -> str:
@@ -246,13 +254,14 @@ def _change(triage: Triage, nodule: Nodule) -> str:
 
 
 def _growth(change: Change) -> str:
-    before, core = change.earlier_size, change.earlier.solid_core
-    was = f"{before.mean_mm} mm"
-    if change.earlier.type is not change.nodule.type:
-        was += f" and {TYPES[change.earlier.type]}"
-    elif core:
-        was += f" (solid component {core.any_plane.mean_mm} mm)"
-    parts = [f"was {was} on {change.date}", "now denser" * (change.grounds == {Ground.MASS})]
+    before = change.appearance
+    was = f"{before.size.mean_mm} mm"
+    if before.type is not change.nodule.type:
+        was += f" and {TYPES[before.type]}"
+    elif before.core:
+        was += f" (solid component {axes(before.core)})"
+    is_denser = Ground.DENSITY in change.grounds or change.grounds == {Ground.MASS}
+    parts = [f"was {was} on {change.date}", "now denser" * is_denser]
     about = "about " * bool(change.differences)
     if change.vdt_days:
         parts.append(f"volume doubling time {about}{rounded(change.vdt_days)} days")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from LungCADLib.findings.clinical import Incomplete, Setting
 from LungCADLib.findings.findings import Findings, Status
 from LungCADLib.guidelines import fleischner, lung_rads
-from LungCADLib.guidelines.advice import LUNG_RADS, TITLES, patient_context
+from LungCADLib.guidelines.advice import BTS, LUNG_RADS, TITLES, patient_context
 from LungCADLib.guidelines.verdict import NOW, Months
-from LungCADLib.reports.triage import Concern, Triage
+from LungCADLib.reports.triage import Concern, Item, Triage
 
 Step = tuple[str, Months | None]
 CLEARING: Step = ("CT in 1 to 3 months to show clearing.", (1, 3))
@@ -19,14 +19,22 @@ CLEARING: Step = ("CT in 1 to 3 months to show clearing.", (1, 3))
 class Recommendation:
     """Attributes:
     guideline: With its version. Where none applies it is empty, and `unguided_because` says why.
-    due_months: The earliest step's window, from the exam; None if nothing is to be done.
+    steps: What is to be done, each with its window in months from the exam, if it has one.
     """
 
     guideline: str
     unguided_because: str
-    action: str
-    due_months: Months | None
+    steps: tuple[Step, ...]
     exam_date: datetime.date | None
+
+    @property
+    def action(self) -> str:
+        return " ".join(action for action, _ in self.steps)
+
+    @property
+    def due_months(self) -> Months | None:
+        """The earliest step's; None if nothing is to be done."""
+        return min((due for _, due in self.steps if due), key=lambda due: due[::-1], default=None)
 
     @property
     def due_dates(self) -> tuple[datetime.date, datetime.date] | None:
@@ -42,7 +50,7 @@ class Recommendation:
         if not self.due_dates:
             return ""
         first, last = self.due_dates
-        return f"Due {last}." if first == last else f"Due between {first} and {last}."
+        return f"Due by {last}." if first == last else f"Due between {first} and {last}."
 
     def __str__(self) -> str:
         opening = (
@@ -50,7 +58,10 @@ class Recommendation:
             if self.guideline
             else f"No guideline applies, as {self.unguided_because}. Recommendation"
         )
-        return f"{opening}: {self.action} {self.due_text}".rstrip()
+        sentences = [action for action, _ in self.steps]
+        first_due = [n for n, (_, due) in enumerate(self.steps, 1) if due == self.due_months]
+        sentences.insert(first_due[-1], self.due_text)  # after what it is the date of
+        return f"{opening}: {' '.join(filter(None, sentences))}"
 
 
 def recommend(triage: Triage) -> Recommendation:
@@ -58,7 +69,7 @@ def recommend(triage: Triage) -> Recommendation:
     findings, driver = triage.findings, triage.driver
     steps = _for_the_exam(triage)
     if driver and driver.verdict.action and (driver.concern > Concern.NONE or not steps):
-        steps.insert(0, (driver.verdict.action, driver.verdict.due_months))
+        steps[:0] = [(driver.verdict.action, driver.verdict.due_months), *_lacking(triage, driver)]
     elif not steps:
         steps = [_routine(triage)]
     if any(one.is_patch for one in triage.items) and CLEARING not in steps:
@@ -68,14 +79,19 @@ def recommend(triage: Triage) -> Recommendation:
     return Recommendation(
         TITLES.get(triage.guideline, ""),
         "" if triage.guideline else _why_none(findings),
-        " ".join(action for action, _ in steps),
-        min((due for _, due in steps if due), key=lambda due: due[::-1], default=None),
+        tuple(steps),
         findings.source.acquisition.date,
     )
 
 
 def is_threshold_raised(findings: Findings) -> bool:
     return findings.min_score > findings.default_min_score
+
+
+def is_only_airless(findings: Findings) -> bool:
+    """Whether the gap is one that no further scan would close."""
+    lungs = findings.lungs
+    return bool(lungs and not (findings.covers_the_lungs or lungs.cut_off or lungs.is_blanked))
 
 
 def months_after(date: datetime.date, months: int) -> datetime.date:
@@ -93,6 +109,8 @@ def _for_the_exam(triage: Triage) -> list[Step]:
         or is_threshold_raised(findings)
     ):
         steps.append(("Complete the search of the lungs.", NOW))
+    elif is_only_airless(findings):
+        steps.append(("Establish why part of the lung is airless.", NOW))
     elif not findings.covers_the_lungs or Incomplete.LUNGS_NOT_ASSESSABLE in reasons:
         steps.append(("Further CT to assess the rest of the lungs.", NOW))
     if Incomplete.PRIOR_AWAITED in reasons:
@@ -100,6 +118,15 @@ def _for_the_exam(triage: Triage) -> list[Step]:
     if Incomplete.INFECTION in reasons or any(one.is_infection for one in triage.items):
         steps.append(CLEARING)
     return steps
+
+
+def _lacking(triage: Triage, driver: Item) -> list[Step]:
+    """The only missing input that a report mentions is one on which its advice turns."""
+    if triage.guideline != BTS or "Brock" not in driver.verdict.action:
+        return []
+    remark = triage.advice.nodules[driver.nodule.id].risks["Brock"].remark
+    lacking = remark.removeprefix("missing ")
+    return [(f"The Brock risk needs: {lacking}.", None)] if lacking != remark else []
 
 
 def _routine(triage: Triage) -> Step:

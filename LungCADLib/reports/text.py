@@ -37,7 +37,7 @@ def _dictation(report: Report, described: Sequence[Item]) -> str:
     sections = [
         report.status_line,
         _section(report.options.site_name, _lines(report.heading())),
-        _section("LIMITATIONS", report.timeline.warnings),
+        _section("LIMITATIONS", report.limitations),
         _section("FINDINGS", prose.findings_paragraphs(triage, described)),
         _section("IMPRESSION", (f"{n}. {one}" for n, one in enumerate(report.impression(), 1))),
         f"{basis}LungCAD {__version__}. {wording.RESEARCH_USE}".lstrip(),

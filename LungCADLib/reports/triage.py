@@ -86,7 +86,7 @@ class Triage:
     @cached_property
     def items(self) -> list[Item]:
         """The driver, then the others by importance, and among equals by rank."""
-        items = sorted(map(self._item, self.findings.nodules), key=_importance, reverse=True)
+        items = sorted(map(self._item, self.findings.nodules), key=self._importance, reverse=True)
         if items:
             driver = max(items, key=lambda one: (not one.is_infection, one.verdict.priority))
             items.sort(key=lambda one: one is not driver)
@@ -104,6 +104,13 @@ class Triage:
 
     def item(self, nodule: Nodule) -> Item:
         return next(one for one in self.items if one.nodule.id == nodule.id)
+
+    def _importance(self, item: Item) -> tuple[object, ...]:
+        """Short of suspicion, a change matters more than a category. A likely mass needs none."""
+        suspicion = max(item.concern, Concern.FOLLOW)
+        is_likely_mass = item.nodule.is_mass and item.nodule is self.findings.nodules[0]
+        is_pressing = item.is_changing or item.is_growth_in_doubt or is_likely_mass
+        return suspicion, not item.is_patch, is_pressing, item.concern, item.verdict.urgency
 
     def _item(self, nodule: Nodule) -> Item:
         suggested = self.findings.suggestions(nodule)
@@ -136,7 +143,10 @@ class Triage:
     def _concern(self, nodule: Nodule, verdict: Verdict | None, category: str) -> Concern:
         if verdict and verdict.due_months is None and verdict.urgency <= self._clearing_urgency:
             return Concern.NONE
-        if category >= Category.VERY_SUSPICIOUS or (verdict and verdict.due_months == NOW):
+        is_due = verdict is not None and verdict.due_months == NOW
+        if category >= Category.VERY_SUSPICIOUS or (
+            is_due and verdict and not verdict.needs_decision
+        ):
             return Concern.WORK_UP
         if self.guideline == LUNG_RADS:
             by_category = {"4A": Concern.SUSPICIOUS, "3": Concern.FOLLOW}
@@ -145,19 +155,17 @@ class Triage:
         has_grown = is_new_or_growing(self.timeline, nodule) and not is_new
         may_be_metastasis = is_new and self.findings.context.setting is Setting.KNOWN_CANCER
         is_settled = self.timeline.trend(nodule) in (Trend.STABLE, Trend.SMALLER)
-        if has_grown or may_be_metastasis or (category == Category.SUSPICIOUS and not is_settled):
+        if (
+            is_due
+            or has_grown
+            or may_be_metastasis
+            or (category == Category.SUSPICIOUS and not is_settled)
+        ):
             return Concern.SUSPICIOUS
         if verdict is None:
             return Concern.FOLLOW if category >= Category.PROBABLY_BENIGN else Concern.NONE
         is_optional = self.guideline == FLEISCHNER and verdict.urgency <= fleischner.OPTIONAL_SCAN
         return Concern.NONE if is_optional else Concern.FOLLOW
-
-
-def _importance(item: Item) -> tuple[object, ...]:
-    """Short of suspicion, a change matters more than a category."""
-    suspicion = max(item.concern, Concern.FOLLOW)
-    is_unsettled = item.is_changing or item.is_growth_in_doubt
-    return suspicion, not item.is_patch, is_unsettled, item.concern, item.verdict.urgency
 
 
 def _matters(item: Item) -> bool:

@@ -14,7 +14,7 @@ MASS_NOTE = f"A mass, over {MASS_ABOVE_MM:g} mm, is outside the models' range an
 CALCIUM_SIGNS = {Sign.CALCIFIED, Sign.ECCENTRIC_CALCIUM}
 # The bands by which chest physicians choose between surveillance, biopsy and surgery.
 INTERMEDIATE_FROM, HIGH_ABOVE = 0.05, 0.65
-LOW = "low"
+LOW, RAISED = "low", "raised"
 RISK_SCALE = (
     f"low is under {INTERMEDIATE_FROM:.0%}, intermediate {INTERMEDIATE_FROM:.0%} to "
     f"{HIGH_ABOVE:.0%}, and high over {HIGH_ABOVE:.0%}"
@@ -28,7 +28,7 @@ def risk_word(findings: Findings, nodule: Nodule) -> str:
         return ""
     shown = float(rounded(score, 3 if score < 0.1 else 2))  # so that the word fits the figure
     if outside_calibration(findings, nodule):
-        return "raised" * (shown >= INTERMEDIATE_FROM)
+        return RAISED * (shown >= INTERMEDIATE_FROM)
     return "high" if shown > HIGH_ABOVE else "intermediate" if shown >= INTERMEDIATE_FROM else LOW
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from LungCADLib.common.errors import ResultsError
 from LungCADLib.findings.clinical import BenignFeature, Context, NoduleType, ReaderInput, Sign
 from LungCADLib.findings.findings import Status
+from LungCADLib.imaging.anatomy import Lobe
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.options import ReportOptions
 from LungCADLib.reports.recommendation import months_after
@@ -58,10 +59,10 @@ def test_a_whole_report():
 @pytest.mark.parametrize(
     ("context", "chosen", "expected"),
     [
-        (BASELINE, "", "(Lung-RADS v2022): Low-dose CT in 6 months. Due 2025-02-28."),
+        (BASELINE, "", "(Lung-RADS v2022): Low-dose CT in 6 months. Due by 2025-02-28."),
         (INCIDENTAL, "", "(Fleischner 2017): "),
         (INCIDENTAL, "", "Due between 2025-02-28 and 2025-08-31."),
-        (BASELINE, "bts", "(BTS 2015): CT at 3 months and at 1 year. Due 2024-11-30."),
+        (BASELINE, "bts", "(BTS 2015): CT at 3 months and at 1 year. Due by 2024-11-30."),
         (BASELINE, "Fleischner", "(Lung-RADS v2022)"),
     ],
 )
@@ -97,7 +98,7 @@ def test_without_a_guideline_what_is_suspicious_is_still_worked_up(context, reas
     assert last.startswith(
         f"No guideline applies, as {reason}. Recommendation: Work-up with PET/CT"
     )
-    assert last.endswith("Due now.")
+    assert "referral. Due now. If infection is confirmed" in last
     assert "Work-up" not in report(Spec(4), context=context).impression()[-1]
 
 
@@ -110,10 +111,34 @@ def test_infection_is_named_and_displaces_no_work_up():
     assert "suggest infection; if that is confirmed, the category would be 0." in suggested[1]
     assert confirmed[0].startswith("Lung-RADS 0 (incomplete). Solid nodule of 18.0 mm")
     assert "itself category 4B" in confirmed[0]
-    assert confirmed[-1].endswith("referral. CT in 1 to 3 months to show clearing. Due now.")
+    assert confirmed[-1].endswith("referral. Due now. CT in 1 to 3 months to show clearing.")
     assert alone[-1].endswith(
         ": CT in 1 to 3 months to show clearing. Due between 2024-09-30 and 2024-11-30."
     )
+
+
+def test_a_mass_leads_a_growing_nodule_and_a_growing_nodule_is_described_before_stable_ones():
+    follow_up = {"context": Context("follow-up"), "prior_days": 182}
+    assert "(no. 1)" in report(Spec(60, was_mm=60), Spec(12, was_mm=8), **follow_up).impression()[0]
+    stable, haze = Spec(7, was_mm=7), Spec(12, NoduleType.NON_SOLID, was_mm=8)
+    assert "Nodule 9: Ground-glass" in report_text(report(*[stable] * 8, haze, **follow_up))
+
+
+def test_a_missing_input_is_named_only_where_the_advice_turns_on_it():
+    bts = {"context": INCIDENTAL, "options": ReportOptions(guideline="BTS")}
+    first, last = report(Spec(10), **bts).impression()
+    assert first.endswith("indeterminate.")
+    assert last.endswith("Due now. The Brock risk needs: family history, emphysema.")
+    assert "Brock" not in report_text(report(Spec(7), **bts))
+
+
+def test_an_airless_lobe_is_not_met_with_another_scan():
+    findings = made_up(context=BASELINE)
+    airless = replace(findings, lungs=replace(findings.lungs, airless=(Lobe.RIGHT_UPPER,)))
+    assert Report(airless).impression() == [
+        "Lung-RADS 0 (incomplete). Part of the lung is airless, so nodules are not excluded.",
+        "Recommendation (Lung-RADS v2022): Establish why part of the lung is airless. Due now.",
+    ]
 
 
 def test_a_suggested_benign_feature_says_what_the_category_would_be():
@@ -160,7 +185,7 @@ def test_an_incomplete_exam_never_reads_as_negative(context, specs, chosen):
         (Spec(7, score=0.0499), "intermediate (5.0%)"),
         (Spec(20, score=0.52), "intermediate (52%)"),
         (Spec(20, score=0.7), "high (70%)"),
-        (Spec(20, NoduleType.NON_SOLID, score=0.2), "raised"),
+        (Spec(20, NoduleType.NON_SOLID, score=0.2), None),
         (Spec(20, NoduleType.NON_SOLID, score=0.01), None),
         (Spec(20, score=0.01), None),
         (Spec(40, score=0.5), None),
@@ -169,6 +194,11 @@ def test_an_incomplete_exam_never_reads_as_negative(context, specs, chosen):
 def test_the_estimate_is_in_words_and_never_argues_against_a_work_up(spec, words):
     text = report_text(report(spec, context=BASELINE))
     assert re.findall(r"cancer risk (.*)\.\n", text) == ([words] if words else [])
+
+
+def test_outside_its_calibration_an_estimate_has_no_figure():
+    text = report_text(report(Spec(20, NoduleType.NON_SOLID, score=0.2), context=INCIDENTAL))
+    assert "Estimated cancer risk raised.\n" in text
 
 
 def test_details_come_only_when_asked_for():
@@ -227,4 +257,4 @@ def test_any_report_is_short_and_names_all_that_is_suspicious(specs, context, ch
                 item.concern > Concern.NONE or item.nodule.id in found.timeline.pairings[0].partners
             )
     if any(one.concern is Concern.WORK_UP for one in items) and not found.triage.guideline:
-        assert impression[-1].endswith("Due now.")
+        assert "Due now." in impression[-1]

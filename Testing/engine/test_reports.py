@@ -18,6 +18,7 @@ from LungCADLib.imaging.geometry import Volume
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.pdf import report_pdf
 from LungCADLib.reports.pictures import Pictures
+from LungCADLib.reports.text import report_text
 from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.storage.atomic import staged
 from LungCADLib.storage.ownership import EXPORT_FILES
@@ -187,6 +188,7 @@ def test_fifteen_findings_take_four_pages_and_the_first_stands_alone(tmp_path):
     pdf.write_bytes(report_pdf(report, Pictures(report, hu, {findings.priors[0].key: hu})))
     first = pdf_text(tmp_path, "-l", "1")
     assert "Page 1 of 4" in first
+    assert len(report_text(report).split()) <= 400
     assert all(line in first for line in report.impression())
     assert "No. Lobe Image" in first
     pages = re.findall(r"\n +(\d) +\d+ image", tool("pdfimages", "-list", pdf))
