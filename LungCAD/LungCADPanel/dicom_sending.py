@@ -14,4 +14,5 @@ def offer_to_send(files: Sequence[Path], what: str) -> Any:
     dialog = DICOMSendDialog([str(file) for file in files])
     dialog.studyLabel.setTextFormat(qt.Qt.PlainText)
     dialog.studyLabel.setText(what)
+    dialog.adjustSize()
     return dialog

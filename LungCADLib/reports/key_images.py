@@ -121,7 +121,7 @@ def draw_labels(image: Image.Image, plane: Plane, width_mm: float, text_pixels: 
     """The four directions, and a scale bar."""
     draw, (width, height) = ImageDraw.Draw(image), image.size
     margin, line_pixels = text_pixels // 3, max(1, text_pixels // 10)
-    bar_mm = 10 if width_mm < 100 else 50
+    bar_mm = 10 if width_mm < 100 else 20 if width_mm < 200 else 50
     bar = [margin, height - margin, margin + bar_mm * width / width_mm, height - margin]
     draw.line(bar, "black", 3 * line_pixels)
     draw.line(bar, "white", line_pixels)

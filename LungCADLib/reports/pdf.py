@@ -16,7 +16,7 @@ from LungCADLib.reports.text import report_text
 from LungCADLib.reports.triage import Concern, Item, Triage
 
 MAP_MM = 59
-UNDER_TABLE_MM = 17  # for the notes on the table and on the map
+UNDER_TABLE_MM = 18  # for the notes on the table and on the map
 LOGO_PIXELS = (900, 240)
 DETAIL_PIXELS, DETAIL_MM = 240, 29
 
@@ -54,7 +54,7 @@ def _first_page(page: Page, report: Report, pictures: Pictures) -> None:
     else:
         page.paragraph(" ".join(prose.findings_paragraphs(triage, [])), 9)
     if pictures.lungs:
-        page.ln(2)
+        page.ln(3)
         page.picture(
             pictures.lungs,
             "The lungs and their lobes, with the findings",
@@ -99,7 +99,7 @@ def _row(triage: Triage, item: Item) -> dict[str, str]:
         "Type": prose.TYPES[nodule.type] + " mass" * (prose.noun(item) == "mass"),
         "Size, mm": prose.axes(size).removesuffix(" mm") + plane,
         "Mean": "" if nodule.is_mass else str(size.mean_mm),
-        "Solid core": str(core.any_plane.mean_mm) if core else "",
+        "Solid core": prose.axes(core.any_plane).removesuffix(" mm") if core else "",
         "Volume": prose.volume(nodule.whole),
         "Change": prose.change_word(triage, nodule),
         triage.guideline or "Category": item.verdict.label if is_graded else "",

@@ -43,7 +43,9 @@ class Page(FPDF):
 
     def header(self) -> None:
         self.style(7.5, color=GREY)
-        title = _printable(self._running_title[:120]) if self.page_no() > 1 else ""
+        title = _printable(self._running_title[:200]) if self.page_no() > 1 else ""
+        while self.get_string_width(title) > self.epw - 36:
+            title = title.rpartition(" ")[0].rstrip(",;")
         self.cell(self.epw - 32, 5, title)
         self.style(9, bold=True, color=GREY if self._status == "FINAL" else RED)
         self.cell(32, 5, self._status, align="R", new_x="LMARGIN", new_y="NEXT")

@@ -13,7 +13,7 @@ from LungCADLib.reports.content import Report
 from LungCADLib.reports.lung_map import lung_map
 
 TEXT_PIXELS, LINE_PIXELS, MARGIN = 24, 34, 24
-LINE_CHARACTERS = 104
+LINE_CHARACTERS = 108
 
 
 @dataclass(frozen=True)

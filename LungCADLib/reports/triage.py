@@ -36,7 +36,7 @@ UNGUIDED = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Item:
     """A reported nodule.
 
@@ -65,9 +65,12 @@ class Triage:
         self.timeline, self.findings = timeline, timeline.findings
         self.advice = advise(timeline, guideline=guideline, confirming=confirming)
         self._chosen, self._confirming = guideline, confirming
+        self._alternatives: dict[frozenset[Sign], Triage] = {}
 
     def confirming(self, signs: Collection[Sign]) -> "Triage":
-        return Triage(self.timeline, self._chosen, signs)
+        if (key := frozenset(signs)) not in self._alternatives:
+            self._alternatives[key] = Triage(self.timeline, self._chosen, key)
+        return self._alternatives[key]
 
     @property
     def guideline(self) -> str:
@@ -144,9 +147,8 @@ class Triage:
         if verdict and verdict.due_months is None and verdict.urgency <= self._clearing_urgency:
             return Concern.NONE
         is_due = verdict is not None and verdict.due_months == NOW
-        if category >= Category.VERY_SUSPICIOUS or (
-            is_due and verdict and not verdict.needs_decision
-        ):
+        is_conditional = verdict is not None and verdict.needs_decision
+        if category >= Category.VERY_SUSPICIOUS or (is_due and not is_conditional):
             return Concern.WORK_UP
         if self.guideline == LUNG_RADS:
             by_category = {"4A": Concern.SUSPICIOUS, "3": Concern.FOLLOW}
