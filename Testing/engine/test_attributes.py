@@ -8,7 +8,7 @@ import pytest
 from LungCADLib.common.errors import ScanError
 from LungCADLib.scans.reading import read_scan
 from support.files import as_enhanced, assert_same, write_datasets, write_files
-from support.garbling import VITAL, WAYS, attributes_read, damaged, nodule_series
+from support.garbling import UIDS, VITAL, WAYS, attributes_read, damaged, nodule_series, reported
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +53,15 @@ def test_any_damaged_header_bytes_give_a_scan_or_a_refusal(series, tmp_path, is_
         file.write_bytes(content)
         with contextlib.suppress(ScanError):
             assert read_scan(tmp_path).hu.grid.shape[1:] == (24, 24)
+
+
+def test_the_findings_and_reports_are_the_clean_ones(series, keywords, tmp_path, models):
+    """All at once. `Testing/benchmarks/attributes.py` takes each through the reports by itself."""
+    clean, rng = reported(series, tmp_path / "clean", models), np.random.default_rng(0)
+    assert len(clean) == 3
+    for way in WAYS:
+        datasets = damaged(series, sorted(set(keywords) - VITAL - UIDS), way, rng, everywhere=True)
+        assert reported(datasets, tmp_path / way, models) == clean
+    datasets = damaged(series, sorted(UIDS), "garbled", rng, everywhere=True)
+    with pytest.warns(match="UID"):
+        assert reported(datasets, tmp_path / "uids", models).items() < clean.items()

@@ -267,8 +267,9 @@ def test_reports_are_written_once_and_again_after_a_change(source, run):
     written = report.stat().st_mtime_ns
     run(reports=True)
     assert report.stat().st_mtime_ns == written
-    write_exam(source / "ct", tiny_scan(12, seed=1), "P2")
-    assert run(reports=True)["ct"].folder == report.parent.name
+    write_exam(source / "ct", tiny_scan(12, seed=1), "P2", FrameOfReferenceUID="")
+    row = run(reports=True)["ct"]
+    assert (row.folder, row.error, "UID" in row.warnings) == (report.parent.name, "", True)
     assert "P2" in report.read_text()
 
 

@@ -27,6 +27,7 @@ class Ledger:
         statements: What the batch stated. During a change, the old and the new.
         priors: The pixel hashes of the priors that the batch added.
         not_compared: What the comparison had to leave out, and why.
+        not_reported: Likewise for the reports.
     """
 
     analysis: str = ""
@@ -34,6 +35,7 @@ class Ledger:
     statements: tuple[Statement, ...] = ()
     priors: tuple[str, ...] = ()
     not_compared: str = ""
+    not_reported: str = ""
 
     @classmethod
     def of(cls, folder: Path) -> "Ledger":

@@ -1,6 +1,7 @@
 """The work on one scan or one patient. It runs here, or on a Dask worker that sees the same files."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from LungCADLib.api.cohorts.ledger import Ledger, statement_of
 from LungCADLib.api.cohorts.placing import Identified
 from LungCADLib.api.cohorts.worklist import Row
 from LungCADLib.api.reporting import report
-from LungCADLib.common.errors import LungCADError, ModelError, ScanError, explain
+from LungCADLib.common.errors import LungCADError, ModelError, OmissionWarning, ScanError, explain
 from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.record import Record
 from LungCADLib.inference.models import SHIPPED, Models
@@ -123,16 +124,22 @@ def write_reports(folder: Path, settings: Settings) -> None:
     """A folder's reports are always those of its findings, so any that it has are kept."""
     recover(folder)
     if not own_files(folder).keys() >= {PDF_FILE, TEXT_FILE, CSV_FILE}:
-        with counting_crashes(folder, "-reporting"):
+        with counting_crashes(folder, "-reporting"), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", OmissionWarning)
             report(folder, models=settings.models)
+        omissions = (str(one.message) for one in caught if one.category is OmissionWarning)
+        replace(Ledger.of(folder), not_reported=" ".join(omissions)).write(folder)
 
 
 def summarise(folder: Path, settings: Settings) -> Row:
     findings = load(folder)
     row = Row.of(folder.name, findings)
-    if findings.context.updated(settings.context) == findings.context:
-        return row
-    return replace(row, warnings=f"A reader's context is used, not the batch's. {row.warnings}")
+    notes = [row.warnings]
+    if findings.context.updated(settings.context) != findings.context:
+        notes.append("A reader's context is used, not the batch's.")
+    if (folder / PDF_FILE).exists():
+        notes.append(Ledger.of(folder).not_reported)
+    return replace(row, warnings=" ".join(filter(None, notes)))
 
 
 @contextmanager
