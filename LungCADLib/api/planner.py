@@ -142,14 +142,22 @@ def _alignment(prior: PriorRecord, scan: Pixels, prior_scan: Pixels) -> Step:
 
 def _counterpart(wanted: comparing.WantedSearch, scan: Pixels, prior_scan: Pixels) -> Step:
     own, other = (prior_scan, scan) if wanted.from_prior else (scan, prior_scan)
-    outline, is_weak = wanted.nodule.whole.outline, wanted.is_for_weak_candidate
+    outline, alignment = wanted.nodule.whole.outline, wanted.alignment
+    failure = "The other scan could not be searched for a nodule."
+    if wanted.is_for_weak_candidate:
+        return Step(
+            ("candidate", wanted.prior_key, outline.digest),
+            lambda: tasks.CheckCandidate(own.handle, other.handle, outline, alignment),
+            lambda record, gained: comparing.with_checked_candidate(record, wanted, gained=gained),
+            failure,
+        )
     return Step(
-        ("counterpart", wanted.prior_key, wanted.from_prior, outline.digest, is_weak),
+        ("counterpart", wanted.prior_key, wanted.from_prior, outline.digest),
         lambda: tasks.FindCounterpart(
-            own.handle, other.handle, outline, wanted.alignment, wanted.from_prior, is_weak
+            own.handle, other.handle, outline, alignment, wanted.from_prior
         ),
         lambda record, found: comparing.with_search_result(record, wanted, found),
-        "The other scan could not be searched for a nodule.",
+        failure,
     )
 
 

@@ -10,7 +10,7 @@ from LungCADLib.common.errors import ModelError, ScanError
 from LungCADLib.common.progress import OnProgress, stage, unreported
 from LungCADLib.findings.record import Record
 from LungCADLib.imaging.anatomy import Lungs
-from LungCADLib.inference.counterparts import find_counterpart
+from LungCADLib.inference.counterparts import find_counterpart, has_plainly_gained
 from LungCADLib.inference.detection.lungs import segment_lungs
 from LungCADLib.inference.joint_outlining import outline_jointly
 from LungCADLib.inference.malignancy.assessment import assess
@@ -82,12 +82,13 @@ class Runner:
                     self._required_lungs(prior),
                     stage(on_progress, "Aligning the scans", 0, 1),
                 )
-            case tasks.FindCounterpart(handle, other, outline, alignment, from_prior, doubtful):
+            case tasks.FindCounterpart(handle, other, outline, alignment, from_prior):
                 carry = alignment.to_current if from_prior else alignment.to_prior
                 own_hu, other_hu = self.scan(handle).hu, self.scan(other).hu
-                return find_counterpart(
-                    outline, own_hu, other_hu, carry, self._models(), doubtful=doubtful
-                )
+                return find_counterpart(outline, own_hu, other_hu, carry, self._models())
+            case tasks.CheckCandidate(handle, prior, outline, alignment):
+                hu, prior_hu = self.scan(handle).hu, self.scan(prior).hu
+                return has_plainly_gained(outline, hu, prior_hu, alignment.to_prior)
             case tasks.OutlineJointly(handle, prior, now, then, alignment, is_subsolid):
                 hu, prior_hu = self.scan(handle).hu, self.scan(prior).hu
                 return outline_jointly(now, then, hu, prior_hu, alignment, is_subsolid=is_subsolid)

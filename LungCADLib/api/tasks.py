@@ -75,7 +75,18 @@ class FindCounterpart(Task):
     outline: Outline
     alignment: Alignment
     from_prior: bool
-    doubtful: bool
+
+
+@dataclass(frozen=True)
+class CheckCandidate(Task):
+    """Whether a weak candidate of `scan` has plainly gained tissue since `prior_scan`."""
+
+    result = bool
+    is_long = True
+    scan: str
+    prior_scan: str
+    outline: Outline
+    alignment: Alignment
 
 
 @dataclass(frozen=True)

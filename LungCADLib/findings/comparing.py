@@ -187,8 +187,8 @@ def _aligned_priors(findings: Findings) -> Iterator[tuple[Prior, Alignment]]:
 def _weak_candidates(
     findings: Findings, prior: Prior, alignment: Alignment
 ) -> Iterator[WantedSearch]:
-    """A vessel that the detector half believes in was there last time too. One that was not is a
-    new nodule, which matters too much to stay hidden."""
+    """A vessel that the detector half believes in was there last time too. One that is new, or
+    has grown, matters too much to stay hidden."""
     searched = {search.outline_digest for search in prior.searches if not search.from_prior}
     for nodule in findings.unnumbered:
         is_likely = (
@@ -204,21 +204,27 @@ def with_search_result(record: Record, wanted: WantedSearch, found: Nodule | Non
     """Note a search. What it found becomes a nodule of the scan that it was found in."""
     prior = record.prior(wanted.prior_key)
     assert prior is not None
-    is_weak = wanted.is_for_weak_candidate
-    if is_weak and found is None:
-        record, _ = _pointing_out(record, wanted.nodule)
-    elif found and wanted.from_prior:
+    if found and wanted.from_prior:
         record, found = _pointing_out(record, found)
-    elif found and not is_weak:
+    elif found:
         earlier, found = _pointing_out(prior.record, found)
         prior = replace(prior, record=earlier)
     search = CounterpartSearch(
         wanted.nodule.whole.outline.digest,
         wanted.from_prior,
         found.center_lps_mm if found else None,
-        is_tentative=is_weak and found is not None,
     )
     return record.with_prior_record(replace(prior, searches=(*prior.searches, search)))
+
+
+def with_checked_candidate(record: Record, wanted: WantedSearch, *, gained: bool) -> Record:
+    """One that has gained tissue is shown, and is then sought in the priors like any other."""
+    prior = record.prior(wanted.prior_key)
+    assert prior is not None
+    if gained:
+        record, _ = _pointing_out(record, wanted.nodule)
+    check = CounterpartSearch(wanted.nodule.whole.outline.digest, False, None, is_tentative=True)
+    return record.with_prior_record(replace(prior, searches=(*prior.searches, check)))
 
 
 def _pointing_out(record: Record, found: Nodule) -> tuple[Record, Nodule]:

@@ -76,7 +76,7 @@ class CounterpartSearch:
 
     Attributes:
         found_lps_mm: Its centre there; None if there is nothing.
-        is_tentative: Something may be there, which is enough to leave a weak candidate hidden.
+        is_tentative: A weak candidate was only checked for change, and nothing was outlined.
     """
 
     outline_digest: str

@@ -6,8 +6,7 @@ import numpy as np
 
 from LungCADLib.findings.nodule import Nodule, Origin
 from LungCADLib.imaging.alignment import Carry
-from LungCADLib.imaging.geometry import Point, Volume, as_point
-from LungCADLib.imaging.measurement import measure
+from LungCADLib.imaging.geometry import Volume, as_point
 from LungCADLib.imaging.outline import Outline
 from LungCADLib.imaging.patch_pairs import patch_pair
 from LungCADLib.imaging.subtraction import subtract
@@ -20,10 +19,21 @@ from LungCADLib.inference.models import Models
 MIN_SCORE = 0.25
 # The share of a lesion's tissue that the other scan must lack, beyond any error, for it to be absent.
 ABSENT_SHARE = 0.3
-# A weak candidate is shown for its absence alone, so that must be plain.
-PLAINLY_ABSENT_SHARE = 0.5
-PLAIN_MISALIGNMENT_STEPS = 1.5
+# A weak candidate is shown for its change alone, so that must hold against a far larger error.
+PLAIN_SHARE = 0.2
+PLAIN_NOISES = 4
+PLAIN_MISALIGNMENT_STEPS = 0.7
 PLAIN_LIKENESS = 0.7
+
+
+def has_plainly_gained(outline: Outline, hu: Volume, prior_hu: Volume, carry: Carry) -> bool:
+    """Whether the subtraction by itself shows that a lesion is new or has grown."""
+    pair = patch_pair(outline, hu, prior_hu, carry)
+    inside = pair.own.occupancy(outline)
+    difference = subtract(pair, inside, inside)
+    error = PLAIN_NOISES * difference.noise + PLAIN_MISALIGNMENT_STEPS * difference.per_step
+    is_plain = difference.gain - error > PLAIN_SHARE * difference.own
+    return is_plain and pair.likeness >= PLAIN_LIKENESS
 
 
 def find_counterpart(
@@ -32,27 +42,18 @@ def find_counterpart(
     other_hu: Volume,
     carry: Carry,
     models: Models,
-    *,
-    doubtful: bool = False,
 ) -> Nodule | None:
     """The same lesion in the other scan; None if there is nothing there.
 
     The outliner draws something wherever it is pointed, a vessel included. So it runs only once
-    the detector, or the subtraction, shows that the lesion is there. A `doubtful` lesion counts
-    as absent only on clearer evidence.
+    the detector, or the subtraction, shows that the lesion is there.
     """
     size_mm = np.ptp(outline.bounds_lps_mm, axis=0)
     pair = patch_pair(outline, own_hu, other_hu, carry)
     place = as_point(pair.other.grid.to_lps(pair.own.grid.to_kji(outline.center_lps_mm)))
     inside = pair.own.occupancy(outline)
     difference = subtract(pair, inside, inside)
-    if doubtful:
-        error = difference.noise + PLAIN_MISALIGNMENT_STEPS * difference.per_step
-        is_absent = difference.gain - error >= PLAINLY_ABSENT_SHARE * difference.own
-        if not (is_absent and pair.likeness >= PLAIN_LIKENESS):
-            return _unoutlined(place, other_hu)
-    else:
-        is_absent = difference.gain - difference.error >= ABSENT_SHARE * difference.own
+    is_absent = difference.gain - difference.error >= ABSENT_SHARE * difference.own
     seen = candidates_around(other_hu, place, models.detector.members)
     near = [
         found
@@ -68,8 +69,3 @@ def find_counterpart(
     else:
         return None
     return replace(outline_at(candidate, other_hu, models), origin=Origin.COMPARISON)
-
-
-def _unoutlined(place: Point, hu: Volume) -> Nodule:
-    """Something may be there, which is all that matters of a weak candidate."""
-    return Nodule(measure(Outline.of_voxel_at(place, hu.grid), hu), 0.0, outline_uncertain=True)

@@ -75,7 +75,7 @@ def _reconciled(
     drawn: float, difference: Subtraction, pair: PatchPair, is_subsolid: bool
 ) -> tuple[float, bool]:
     """The change in volume, and whether the outlines and the scans bear each other out."""
-    seen = _less_breathing(difference.log_ratio(), pair)
+    seen = _less_breathing(difference.log_ratio(), pair, share=0.5)
     sign = math.copysign(1, difference.gain)
     least = abs(_less_breathing(difference.log_ratio(difference.error), pair))
     # A growing nodule engulfs vessels, which were tissue already: the subtraction understates it.
@@ -101,11 +101,11 @@ def _is_embedded(pair: PatchPair, occupancy: Array) -> bool:
     return bool(np.median(np.minimum(pair.own.tissue, pair.other.tissue)[shell]) >= EMBEDDED_FROM)
 
 
-def _less_breathing(change: float, pair: PatchPair) -> float:
+def _less_breathing(change: float, pair: PatchPair, share: float = 1.0) -> float:
     """Scars and ground glass stretch with the lung, and a firm nodule does not. Of the two readings
-    this takes the smaller, so that no breath passes for growth."""
+    this takes the smaller, or goes a `share` of the way there, so that no breath passes for growth."""
     stretch = math.log(pair.own.grid.voxel_volume_mm3 / pair.other.grid.voxel_volume_mm3)
-    return float(np.median([0, change, change + stretch]))
+    return float(np.median([0, change, change + share * stretch]))
 
 
 def _core_gain_mm3(pair: PatchPair, own: Array, other: Array) -> float:

@@ -19,7 +19,7 @@ from LungCADLib.imaging.alignment import Alignment
 from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.imaging.measurement import measure, solid_core
 from LungCADLib.imaging.outline import Outline
-from LungCADLib.inference.counterparts import find_counterpart
+from LungCADLib.inference.counterparts import has_plainly_gained
 from LungCADLib.inference.joint_outlining import outline_jointly
 from LungCADLib.reports.aligned_images import aligned_images
 from LungCADLib.reports.growth_wording import change_text
@@ -183,18 +183,16 @@ def test_a_same_day_prior_changes_nothing():
     assert padded.latest_change(findings.nodule(1)).volume.days == 366
 
 
-def test_a_weak_candidate_is_new_only_where_the_subtraction_plainly_shows_it(models):
-    def is_new(lesion, prior_hu):
+def test_a_weak_candidate_is_shown_only_where_the_subtraction_plainly_shows_change():
+    def is_shown(lesion, prior_hu):
         hu, findings = exam(2021, lesion)
         outline = findings.nodule(1).whole.outline
-        return (
-            find_counterpart(outline, hu, prior_hu, ROUGH.to_prior, models, doubtful=True) is None
-        )
+        return has_plainly_gained(outline, hu, prior_hu, ROUGH.to_prior)
 
-    assert is_new(ball(6), scanned(0, thick=True))
-    assert not is_new(ball(6), scanned(ball(6), thick=True))
+    assert is_shown(ball(6), scanned(0, thick=True))
+    assert not is_shown(ball(6), scanned(ball(6), thick=True))
     # The diaphragm's dome lies a little deeper than it did, while the vessels have not moved.
-    assert not is_new(ball(6, (0, 15, 0)), scanned(0, thick=True, wall_mm=16.5))
+    assert not is_shown(ball(6, (0, 15, 0)), scanned(0, thick=True, wall_mm=16.5))
 
 
 def test_the_subtraction_shows_what_is_new_and_cancels_the_vessels():
