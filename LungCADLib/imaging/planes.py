@@ -15,6 +15,8 @@ from LungCADLib.imaging.outline import FULL, Outline, sampling_mm
 # larger by this much, plus this share of a slice, and counts in full from twice that.
 MARGIN_MM = 0.15
 MARGIN_SLICES = 0.2
+# On thicker slices than this, what touches two looks as long as both: up to a slice is taken off.
+THIN_SLICE_MM = 2.5
 COARSEST_STEP_MM = 0.6
 
 
@@ -47,13 +49,15 @@ def largest_plane(outline: Outline, long_axis: Axis, short_axis: Axis) -> PlaneS
         return axial
     others = {plane: _lengths_mm(_turned(outline, order)) for plane, order in AS_AXIAL.items()}
     plane = max(others, key=lambda one: others[one].sum())
-    # Against the outline's own axes too: a reader who shortens them reveals no other plane.
-    excess_mm = others[plane].mean() - max(given_mm.mean(), _lengths_mm(outline).mean())
     slice_mm = np.abs(outline.grid.steps_mm[2]).max()
+    stretch_mm = np.clip(2 * (slice_mm - THIN_SLICE_MM), 0, slice_mm)
+    other_mm = np.sort(others[plane] - [stretch_mm, 0])[::-1]
+    # Against the outline's own axes too: a reader who shortens them reveals no other plane.
+    excess_mm = other_mm.mean() - max(given_mm.mean(), _lengths_mm(outline).mean())
     share = min(excess_mm / (MARGIN_MM + MARGIN_SLICES * slice_mm) - 1, 1)
     if share <= 0:
         return axial
-    long_mm, short_mm = (given_mm + share * (others[plane] - given_mm)).tolist()
+    long_mm, short_mm = (given_mm + share * (other_mm - given_mm)).tolist()
     return PlaneSize(long_mm, short_mm, plane)
 
 

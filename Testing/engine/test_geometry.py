@@ -235,3 +235,11 @@ def test_slices_do_not_make_a_round_nodule_larger_in_another_plane(slice_mm, rad
     for offset_mm in np.linspace(0, slice_mm / 2, 3):
         measured = sliced((radius_mm,) * 3, slice_mm, offset_mm)
         assert measured.any_plane.mean_mm == measured.reported_mean_mm
+
+
+def test_a_speck_that_touches_two_thick_slices_is_not_as_long_as_both():
+    grid = Grid.centered((0, 0, 0), (2, 4, 4), AXIAL_AXES * [5, 0.8, 0.8])
+    measured = measure(
+        Outline(np.full(grid.shape, FULL, np.uint8), grid), Volume(np.zeros(grid.shape), grid)
+    )
+    assert measured.any_plane.long_axis_mm < 6
