@@ -1,6 +1,7 @@
 """Small pictures of a nodule, oriented and labelled as radiologists expect."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,7 @@ from scipy import ndimage
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.imaging.geometry import Array, Grid, Point, Volume
 from LungCADLib.imaging.measurement import Measurement
-from LungCADLib.scans.scan import AIR_HU
+from LungCADLib.scans.scan import AIR_HU, Source
 
 LUNG_WINDOW_HU, LUNG_LEVEL_HU = 1500, -600
 # As (width, level).
@@ -40,6 +41,11 @@ PLANES = (
 )
 
 
+def planes_of(source: Source) -> list[Plane]:
+    """Without letters, if the file does not say how the patient lay."""
+    return [plane if source.has_axes else replace(plane, letters=" " * 4) for plane in PLANES]
+
+
 def field_of_view_mm(nodule: Nodule) -> float:
     return max(50.0, 2.2 * float(np.ptp(nodule.whole.outline.bounds_lps_mm, axis=0).max()))
 
@@ -50,21 +56,25 @@ def focus_lps_mm(nodule: Nodule) -> Point:
     return x, y, nodule.whole.long_axis.start_lps_mm[2]
 
 
-def three_planes(hu: Volume, nodule: Nodule, pixels: int) -> list[Image.Image]:
+def three_planes(
+    hu: Volume, nodule: Nodule, pixels: int, planes: Sequence[Plane] = PLANES
+) -> list[Image.Image]:
     return [
         key_image(hu, focus_lps_mm(nodule), field_of_view_mm(nodule), pixels, nodule, plane)
-        for plane in PLANES
+        for plane in planes
     ]
 
 
-def heat_map_planes(hu: Volume, nodule: Nodule, pixels: int) -> list[Image.Image]:
+def heat_map_planes(
+    hu: Volume, nodule: Nodule, pixels: int, planes: Sequence[Plane] = PLANES
+) -> list[Image.Image]:
     """The three planes with the score's Grad-CAM; none while there is no score."""
     heat_map = nodule.assessment.heat_map if nodule.assessment and not nodule.is_mass else None
     if heat_map is None:
         return []
     return [
         key_image(hu, focus_lps_mm(nodule), field_of_view_mm(nodule), pixels, None, plane, heat_map)
-        for plane in PLANES
+        for plane in planes
     ]
 
 
@@ -96,7 +106,7 @@ def key_image(
             rgb[ndimage.binary_dilation(inside, iterations=line_pixels) & ~inside] = color
     image = Image.fromarray(rgb)
     draw = ImageDraw.Draw(image)
-    if nodule and measured and plane is AXIAL:
+    if nodule and measured and plane.name == AXIAL.name:
         _draw_axes(draw, nodule.whole, grid, line_pixels)
     draw_labels(image, plane, width_mm, max(9, pixels // 16))
     return image

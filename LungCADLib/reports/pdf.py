@@ -5,11 +5,11 @@ from PIL import Image, ImageOps
 from LungCADLib.common.errors import ResultsError
 from LungCADLib.common.rounding import counted
 from LungCADLib.findings.labels import nodule_name
-from LungCADLib.imaging.planes import Plane
+from LungCADLib.imaging.planes import Plane, PlaneSize
 from LungCADLib.reports import lung_map, plates, prose, wording
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.growth_plot import growth_plot
-from LungCADLib.reports.key_images import heat_map_planes, three_planes
+from LungCADLib.reports.key_images import heat_map_planes, planes_of, three_planes
 from LungCADLib.reports.pdf_page import AMBER, GREY, ROW_MM, Page
 from LungCADLib.reports.pictures import Pictures
 from LungCADLib.reports.text import report_text
@@ -90,21 +90,25 @@ def _table(page: Page, triage: Triage, room_mm: float) -> None:
 
 def _row(triage: Triage, item: Item) -> dict[str, str]:
     nodule, size, core = item.nodule, item.nodule.whole.any_plane, item.nodule.solid_core
-    plane = "" if size.plane is Plane.AXIAL else f" {size.plane[:3]}."
     is_graded = triage.has_categories and not item.is_infection
     return {
         "No.": str(nodule.id),
         "Lobe": nodule.lobe or "",
         "Image": str(triage.findings.source.image_number_at(nodule.center_lps_mm)),
         "Type": prose.TYPES[nodule.type] + " mass" * (prose.noun(item) == "mass"),
-        "Size, mm": prose.axes(size).removesuffix(" mm") + plane,
+        "Size, mm": _size_cell(size),
         "Mean": "" if nodule.is_mass else str(size.mean_mm),
-        "Solid core": prose.axes(core.any_plane).removesuffix(" mm") if core else "",
+        "Solid core": _size_cell(core.any_plane) if core else "",
         "Volume": prose.volume(nodule.whole),
         "Change": prose.change_word(triage, nodule),
         triage.guideline or "Category": item.verdict.label if is_graded else "",
         "Cancer risk": prose.risk_estimate(triage, item),
     }
+
+
+def _size_cell(size: PlaneSize) -> str:
+    plane = "" if size.plane is Plane.AXIAL else f" {size.plane[:3]}."
+    return prose.axes(size).removesuffix(" mm") + plane
 
 
 def _findings(page: Page, report: Report, pictures: Pictures) -> None:
@@ -128,10 +132,11 @@ def _details(page: Page, report: Report, pictures: Pictures) -> None:
     page.add_page()
     page.section("Details")
     page.facts(report.exam_details())
+    lettered = planes_of(report.findings.source)
     for nodule in report.findings.nodules:
         page.section(nodule_name(nodule), needs_mm=DETAIL_MM + 45)
-        planes = three_planes(pictures.hu, nodule, DETAIL_PIXELS)
-        heat = heat_map_planes(pictures.hu, nodule, DETAIL_PIXELS)
+        planes = three_planes(pictures.hu, nodule, DETAIL_PIXELS, lettered)
+        heat = heat_map_planes(pictures.hu, nodule, DETAIL_PIXELS, lettered)
         strip = Image.new("RGB", (6 * (DETAIL_PIXELS + 8), DETAIL_PIXELS), "white")
         for index, image in enumerate(planes + heat):
             strip.paste(image, (index * (DETAIL_PIXELS + 8), 0))

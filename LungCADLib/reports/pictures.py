@@ -26,7 +26,9 @@ class Pictures:
 
     @cached_property
     def lungs(self) -> Image.Image | None:
-        lungs = self.report.findings.lungs
+        """None where sides are unknown, as well."""
+        findings = self.report.findings
+        lungs = findings.lungs if findings.source.has_axes else None
         return lung_map(lungs, self.report.triage.items) if lungs else None
 
     @cached_property
@@ -44,7 +46,10 @@ class Pictures:
         footer = f"{report.status} LungCAD report. {wording.RESEARCH_USE}"
         numbered = [f"{n}. {line}" for n, line in enumerate(report.impression(), 1)]
         overview = _captioned(self.lungs, [*numbered, *report.limitations, "", footer])
-        return [overview, *(_captioned(plate, [footer]) for plate in self.plates)]
+        images = [overview, *(_captioned(plate, [footer]) for plate in self.plates)]
+        # Some viewers, Slicer among them, load a series only if its images are of one size.
+        height = max(image.height for image in images)
+        return [image.crop((0, 0, image.width, height)) for image in images]
 
 
 def _captioned(picture: Image.Image | None, paragraphs: list[str]) -> Image.Image:

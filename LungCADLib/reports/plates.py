@@ -13,7 +13,7 @@ from LungCADLib.findings.pairing import is_reliable, place_of
 from LungCADLib.findings.timeline import Timeline, date_of
 from LungCADLib.imaging.geometry import Point, Volume
 from LungCADLib.reports import fonts, key_images
-from LungCADLib.reports.key_images import AXIAL, LUNG_WINDOW, PLANES, SOFT_TISSUE_WINDOW, key_image
+from LungCADLib.reports.key_images import LUNG_WINDOW, SOFT_TISSUE_WINDOW, Plane, key_image
 from LungCADLib.reports.prose import TIMES
 
 WIDTH, TILE, CAPTION, GAP = 1440, 310, 28, 6
@@ -41,9 +41,10 @@ def plate(
     before, caption = _in_prior(timeline, nodule, priors_hu)
     seen = [view.nodule for view in (now, before) if view and view.nodule]
     width_mm = max(map(_close_up_mm, seen))
-    lung, soft_tissue = _close_ups(now, width_mm)
+    axial, *upright = key_images.planes_of(timeline.findings.source)
+    lung, soft_tissue = _close_ups(now, width_mm, axial)
     if before:
-        lung_before, soft_tissue_before = _close_ups(before, width_mm)
+        lung_before, soft_tissue_before = _close_ups(before, width_mm, axial)
         tiles = [
             (lung, f"Now, {_size(nodule)}"),
             (lung_before, caption),
@@ -54,7 +55,7 @@ def plate(
         tiles = [(lung, "Lung window, axial size"), (soft_tissue, "Soft-tissue window, outline")]
         tiles += [
             (key_image(hu, now.center_lps_mm, width_mm, TILE, nodule, plane), plane.name)
-            for plane in PLANES[1:]
+            for plane in upright
         ]
     image = Image.new("RGB", (WIDTH, HEIGHT))
     left = WIDTH - 2 * (TILE + GAP)
@@ -69,9 +70,9 @@ def _close_up_mm(nodule: Nodule) -> float:
     return min(key_images.field_of_view_mm(nodule), extent_mm + 2 * AROUND_MM)
 
 
-def _close_ups(view: _View, width_mm: float) -> tuple[Image.Image, Image.Image]:
+def _close_ups(view: _View, width_mm: float, plane: Plane) -> tuple[Image.Image, Image.Image]:
     """The lung window has no outline, which would hide the margin that a reader judges."""
-    place = (view.hu, view.center_lps_mm, width_mm, TILE, view.nodule)
+    place = (view.hu, view.center_lps_mm, width_mm, TILE, view.nodule, plane)
     return (
         key_image(*place, outlined=False),
         key_image(*place, window=SOFT_TISSUE_WINDOW, measured=False),
@@ -107,13 +108,14 @@ def _whole_slice(timeline: Timeline, nodule: Nodule, hu: Volume, width: int, hei
         high = np.minimum(high, np.max(chest, axis=0) + CHEST_WALL_MM)
     on_slice = hu.grid.to_lps(hu.grid.nearest_index(nodule.center_lps_mm))
     pixel_mm = float(((high - low)[:2] / (width, height)).max())
-    grid = AXIAL.grid([*((low + high) / 2)[:2], on_slice[2]], pixel_mm, width, height)
+    axial = key_images.planes_of(findings.source)[0]
+    grid = axial.grid([*((low + high) / 2)[:2], on_slice[2]], pixel_mm, width, height)
     image = Image.fromarray(key_images.shaded(hu, grid, LUNG_WINDOW))
     _, y, x = grid.to_kji(nodule.center_lps_mm)
     radius = ring_radius_mm(nodule) / pixel_mm
     ring = [x - radius, y - radius, x + radius, y + radius]
     ImageDraw.Draw(image).ellipse(ring, outline=key_images.OUTLINE_COLOR, width=2)
-    key_images.draw_labels(image, AXIAL, width * pixel_mm, TEXT_PIXELS + 3)
+    key_images.draw_labels(image, axial, width * pixel_mm, TEXT_PIXELS + 3)
     number = findings.source.image_number_at(nodule.center_lps_mm)
     return image, f"{nodule_name(nodule)}, image {number}, lung window"
 

@@ -74,9 +74,7 @@ def description(triage: Triage, item: Item) -> str:
     image = f"image {source.image_number_at(nodule.center_lps_mm)}"
     place = f"{in_lobe(nodule)} ({image if series is None else f'series {series}, {image}'})"
     core = (
-        f", with a solid component of {axes(nodule.solid_core.any_plane)}"
-        if nodule.solid_core
-        else ""
+        f", with a solid component of {_in_plane(nodule.solid_core)}" if nodule.solid_core else ""
     )
     suggested = [SUGGESTED[sign] for sign in triage.findings.suggestions(nodule)]
     features = [*_confirmed(nodule), *([f"possibly {listed(suggested)}"] if suggested else [])]
@@ -211,9 +209,13 @@ def _size(nodule: Nodule) -> str:
     if whole.too_small_to_measure:
         return "too small to measure"
     details = f"mean {largest.mean_mm} mm, " * (not nodule.is_mass) + volume(whole)
-    if largest.plane is Plane.AXIAL:
-        return f"{axes(largest)} ({details})"
-    return f"{axes(largest)} {largest.plane} ({details}; axial {axes(whole)})"
+    axial = "" if largest.plane is Plane.AXIAL else f"; axial {axes(whole)}"
+    return f"{_in_plane(whole)} ({details}{axial})"
+
+
+def _in_plane(measured: Measurement) -> str:
+    largest = measured.any_plane
+    return axes(largest) + f" {largest.plane}" * (largest.plane is not Plane.AXIAL)
 
 
 def _confirmed(nodule: Nodule) -> list[str]:

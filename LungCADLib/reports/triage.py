@@ -156,13 +156,9 @@ class Triage:
         is_new = self.timeline.follow_up(nodule) is FollowUp.NEW
         has_grown = is_new_or_growing(self.timeline, nodule) and not is_new
         may_be_metastasis = is_new and self.findings.context.setting is Setting.KNOWN_CANCER
+        is_large = category == Category.SUSPICIOUS or nodule.is_mass
         is_settled = self.timeline.trend(nodule) in (Trend.STABLE, Trend.SMALLER)
-        if (
-            is_due
-            or has_grown
-            or may_be_metastasis
-            or (category == Category.SUSPICIOUS and not is_settled)
-        ):
+        if is_due or has_grown or may_be_metastasis or (is_large and not is_settled):
             return Concern.SUSPICIOUS
         if verdict is None:
             return Concern.FOLLOW if category >= Category.PROBABLY_BENIGN else Concern.NONE

@@ -122,7 +122,7 @@ def test_the_pdf_and_key_images_join_the_study(mixed):
     pdf = document.EncapsulatedDocument[: document.EncapsulatedDocumentLength]
     assert pdf == (mixed / "report.pdf").read_bytes()
     keys = [objects[f"key-image-{number}.dcm"] for number in (1, 2, 3, 4)]
-    assert len({one.SeriesInstanceUID for one in keys}) == 1
+    assert len({(one.SeriesInstanceUID, one.Rows, one.Columns) for one in keys}) == 1
     assert len({one.PixelData for one in keys}) == len(objects) - 4 == 4
 
 

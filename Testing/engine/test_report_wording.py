@@ -99,6 +99,7 @@ def test_without_a_guideline_what_is_suspicious_is_still_worked_up(context, reas
         f"No guideline applies, as {reason}. Recommendation: Work-up with PET/CT"
     )
     assert "referral. Due now. If infection is confirmed" in last
+    assert "Work-up" in report(Spec(40, NoduleType.NON_SOLID), context=context).impression()[-1]
     assert "Work-up" not in report(Spec(4), context=context).impression()[-1]
 
 

@@ -195,6 +195,15 @@ def test_fifteen_findings_take_four_pages_and_the_first_stands_alone(tmp_path):
     assert pages == list("1223344")
 
 
+def test_no_picture_names_a_side_that_the_file_does_not():
+    findings, hu = made_up(Spec(9)), Volume(np.zeros(GRID.shape, np.int16), GRID)
+    unknown = replace(findings, source=replace(findings.source, has_axes=False))
+    for one, has_sides in ((findings, True), (unknown, False)):
+        pictures = Pictures(Report(one), hu, {})
+        left_edge = np.asarray(pictures.plates[0].crop((0, 300, 30, 350)))
+        assert (pictures.lungs is not None, bool(np.ptp(left_edge))) == (has_sides, has_sides)
+
+
 def test_a_detailed_report_has_the_rest(final, tmp_path):
     detailed = pdf_text(exported(LungCADLib.load(final), tmp_path, detailed=True, radiomics=True))
     for words in ("BTS", "NELSON", "D'Arcy Thompson", "Grad-CAM", "detector"):
