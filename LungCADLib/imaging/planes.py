@@ -45,20 +45,35 @@ def largest_plane(outline: Outline, long_axis: Axis, short_axis: Axis) -> PlaneS
     """The given axial axes, unless the outline is clearly larger in another plane."""
     given_mm = np.array([long_axis.length_mm, short_axis.length_mm])
     axial = PlaneSize(long_axis.length_mm, short_axis.length_mm, Plane.AXIAL)
-    if np.ptp(outline.bounds_lps_mm[:, 2]) <= given_mm[1]:
-        return axial
-    others = {plane: _lengths_mm(_turned(outline, order)) for plane, order in AS_AXIAL.items()}
-    plane = max(others, key=lambda one: others[one].sum())
     slice_mm = np.abs(outline.grid.steps_mm[2]).max()
+    margin_mm = MARGIN_MM + MARGIN_SLICES * slice_mm
+    rough_mm = _rough_diameters_mm(outline)
+    plane = max(AS_AXIAL, key=rough_mm.__getitem__)
+    if (
+        rough_mm[plane] - rough_mm[Plane.AXIAL] < margin_mm / 2
+    ):  # as for most nodules, which saves measuring
+        return axial
     stretch_mm = np.clip(2 * (slice_mm - THIN_SLICE_MM), 0, slice_mm)
-    other_mm = np.sort(others[plane] - [stretch_mm, 0])[::-1]
+    other_mm = np.sort(_lengths_mm(_turned(outline, AS_AXIAL[plane])) - [stretch_mm, 0])[::-1]
     # Against the outline's own axes too: a reader who shortens them reveals no other plane.
     excess_mm = other_mm.mean() - max(given_mm.mean(), _lengths_mm(outline).mean())
-    share = min(excess_mm / (MARGIN_MM + MARGIN_SLICES * slice_mm) - 1, 1)
+    share = min(excess_mm / margin_mm - 1, 1)
     if share <= 0:
         return axial
     long_mm, short_mm = (given_mm + share * (other_mm - given_mm)).tolist()
     return PlaneSize(long_mm, short_mm, plane)
+
+
+def _rough_diameters_mm(outline: Outline) -> dict[Plane, float]:
+    """The mean diameter in each plane of an ellipsoid of like moments."""
+    filled = outline.values > 0
+    points = outline.grid.to_lps(np.argwhere(filled))
+    spread = np.cov(points.T, bias=True, aweights=outline.values[filled]) + 0.05 * np.eye(3)
+    form = np.linalg.inv(20 * spread)
+    return {
+        plane: float(np.mean(np.linalg.eigvalsh(form[np.ix_(axes, axes)]) ** -0.5))
+        for plane, axes in zip(Plane, ([0, 1], [0, 2], [1, 2]), strict=True)
+    }
 
 
 def _lengths_mm(outline: Outline) -> Array:

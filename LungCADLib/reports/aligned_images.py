@@ -52,7 +52,7 @@ def aligned_images(
 
 
 def _titled(hu: Volume, center_lps_mm: Point, pixels: int, title: str) -> list[Image.Image]:
-    width_mm = float(np.min(hu.grid.spacing_mm * hu.grid.shape))
+    width_mm = 0.9 * float(np.min(hu.grid.spacing_mm * hu.grid.shape))
     images = [key_image(hu, center_lps_mm, width_mm, pixels, None, plane) for plane in PLANES[:2]]
     font, margin = ImageFont.load_default(max(9, pixels // 16)), pixels // 50
     for image in images:
