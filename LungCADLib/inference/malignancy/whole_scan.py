@@ -20,4 +20,6 @@ def lungs_grid(lungs: Lungs, recipe: Recipe) -> Grid:
 def scan_evidence(hu: Volume, lungs: Lungs, model: Model) -> ScanEvidence:
     patch = hu.resampled(lungs_grid(lungs, model.recipe), outside=AIR_HU).values
     output = float(np.mean([member(patch[None]) for member in model.members]))
-    return decode(ScanEvidence, model.card["settings"] | {"output": output})
+    settings = model.card["settings"] | {"output": output}
+    settings.pop("weights", None)  # for the card's reader; the slopes hold them already
+    return decode(ScanEvidence, settings)
