@@ -129,7 +129,8 @@ def _sample(
         center = chest.random_point(str(rng.choice(["surface", "hilum"])), rng)
         region = grid.region_around(Grid.centered(center, 36, grid.steps_mm))
         donor, patch = tumours[rng.integers(len(tumours))], Volume(hu, grid).cropped(region)
-        if grown := transplanted(donor, chest, patch, center, rng):
+        beyond_mm = chest.beyond_lungs_mm.resampled(patch.grid, outside=255).values
+        if grown := transplanted(donor, patch, beyond_mm, center, rng):
             hu[region] = grown[0]
     if rng.random() < 0.5:
         hu = with_gas(hu, lungs, rng, upside_down=flips[0])

@@ -51,7 +51,13 @@ def in_another_phase(hu: Array, rng: np.random.Generator) -> Array:
     """At times with more or less contrast in the blood, and so with denser or thinner bone."""
     if rng.random() < 0.6:
         return hu
-    return np.where(hu > 70, 70 + (hu - 70) * log_uniform(rng, 0.3, 1.6), hu)
+    return np.where(hu > 70, 70 + (hu - 70) * log_uniform(rng, 0.2, 1.6), hu)
+
+
+def denoised(hu: Array, rng: np.random.Generator) -> Array:
+    """Without most of its grain, by which painted tissue could be told from the scan's own."""
+    most_hu = rng.uniform(5, 18)
+    return hu - np.clip(hu - ndimage.uniform_filter(hu, 3), -most_hu, most_hu)
 
 
 def _thick_slices(count: int, thickness: float, rng: np.random.Generator) -> Array:

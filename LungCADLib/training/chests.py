@@ -5,6 +5,7 @@ Those coordinates are model-labelled, from pictures. No radiologist has checked 
 
 import json
 from dataclasses import dataclass
+from enum import IntFlag
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -19,8 +20,19 @@ SPACING_MM = 2
 AORTA_CORE_MM = 8.0
 HILUM_MM = 20.0  # lung this near the airways
 UNSURE_RIM_MM = 3.0
+FIRM_RADIUS_MM = 6.5  # of the narrowest vessel that a tumour does not engulf
 
 Ellipsoid = tuple[float, float, float, float, float, float]  # the centre, then the radii
+
+
+class Tissue(IntFlag):
+    """The bits of `Chest.tissues`."""
+
+    LUNG = 1
+    AIRWAY = 2
+    FIRM = 4  # the heart, the great vessels, muscle and bone
+    TUMOUR = 8
+    DOUBTFUL = 16
 
 
 @dataclass(frozen=True)
@@ -100,6 +112,25 @@ class Chest:
         return self.right | self.left
 
     @cached_property
+    def blood_hu(self) -> float:
+        return float(np.median(self.hu.values[self.aorta])) if self.aorta.any() else 40.0
+
+    @cached_property
+    def tissues(self) -> Array:
+        """Each voxel's `Tissue` bits."""
+        grid = self.hu.grid
+        solid = (ndimage.uniform_filter(self.hu.values, 2) > self.blood_hu / 3 - 20) & ~self.lungs
+        cores = growing.distance_mm(~solid, grid) > FIRM_RADIUS_MM
+        masks = {
+            Tissue.LUNG: self.lungs,
+            Tissue.AIRWAY: ndimage.binary_dilation(self.airways),
+            Tissue.FIRM: growing.distance_mm(cores, grid) <= FIRM_RADIUS_MM + 1,
+            Tissue.TUMOUR: self.tumours,
+            Tissue.DOUBTFUL: self.doubtful,
+        }
+        return np.sum([mask * np.uint8(bit) for bit, mask in masks.items()], 0, np.uint8)
+
+    @cached_property
     def beyond_lungs_mm(self) -> Volume:
         """How far a tumour would have to invade to get here. The airways and aorta stop it."""
         distance_mm = growing.distance_mm(self.lungs, self.hu.grid).clip(0, 255)
@@ -108,18 +139,24 @@ class Chest:
 
     @cached_property
     def places_lps_mm(self) -> dict[str, Array]:
-        """Points anywhere in the lungs, on their surface and at the hila; and in the fat and
-        vessels around the lower trachea and the bronchi."""
+        """Points anywhere in the lungs, on their surface and at the hila; in the fat around the
+        lower trachea and the bronchi; and in the organs beside and beneath the lungs."""
         grid = self.hu.grid
         to_airways_mm = growing.distance_mm(self.airways, grid) if self.airways.any() else np.inf
         heights = np.arange(grid.shape[0])[:, None, None]
         is_low = heights < grid.to_kji(self.labels.trachea)[0] - 10 / SPACING_MM
-        is_soft = (np.abs(self.hu.values - 50) < 200) & (self.beyond_lungs_mm.values < 25)
+        is_beside = ~self.lungs & (self.beyond_lungs_mm.values < 25)
+        is_soft = (np.abs(self.hu.values + 30) < 120) & (self.tissues & Tissue.FIRM == 0)
+        is_abdomen = (self.beyond_lungs_mm.values < 70) & ~self.lungs & _beneath(self.lungs)
+        surface = self.lungs & ~ndimage.binary_erosion(self.lungs, iterations=4)
         masks = {
             "lung": self.lungs,
-            "surface": self.lungs & ~ndimage.binary_erosion(self.lungs, iterations=4),
+            "surface": surface,
+            "medial": surface & (to_airways_mm < 2 * HILUM_MM),
             "hilum": self.lungs & is_low & (to_airways_mm < HILUM_MM),
-            "mediastinum": ~self.lungs & is_low & is_soft & (to_airways_mm < HILUM_MM / 2),
+            "mediastinum": is_beside & is_low & is_soft & (to_airways_mm < 0.7 * HILUM_MM),
+            "organs": is_beside & (self.tissues & Tissue.FIRM > 0) & (to_airways_mm < 100),
+            "abdomen": is_abdomen & (self.tissues & Tissue.FIRM > 0),
         }
         return {
             name: grid.to_lps(np.argwhere(mask)[::7]) for name, mask in masks.items() if mask.any()
@@ -127,6 +164,10 @@ class Chest:
 
     def random_point(self, place: str, rng: np.random.Generator) -> Array:
         return rng.choice(self.places_lps_mm.get(place, self.places_lps_mm["lung"]))
+
+
+def _beneath(mask: Array) -> Array:
+    return np.logical_or.accumulate(mask[::-1], axis=0)[::-1]
 
 
 def _within(grid: Grid, ellipsoids: tuple[Ellipsoid, ...]) -> Array:

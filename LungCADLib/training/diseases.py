@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from LungCADLib.imaging.geometry import Array
 from LungCADLib.scans.scan import AIR_HU
-from LungCADLib.training.tumours import smooth_noise
+from LungCADLib.training.warping import smooth_noise
 
 
 def diseased(hu: Array, lungs: Array, is_left: Array, rng: np.random.Generator) -> Array:
@@ -53,6 +53,28 @@ def hazy(hu: Array, lungs: Array, rng: np.random.Generator) -> Array:
     )
     grain = 1 + rng.uniform(0, 0.3) * smooth_noise(hu.shape, 2, rng)
     return hu + rng.uniform(0.1, 0.5) * field * grain * lungs * np.maximum(30 - hu, 0)
+
+
+def with_effusion(hu: Array, lungs: Array, rng: np.random.Generator) -> Array:
+    """Fluid that lies in a crescent along the back of the lungs, which must run along j."""
+    is_lung = ndimage.maximum_filter(lungs, 3)
+    behind = np.cumsum(is_lung[:, ::-1], axis=1, dtype=np.float32)[:, ::-1]
+    is_open = is_lung[:, -1:]  # the crop ends before the back does
+    if is_open.mean() > 0.02:
+        return hu
+    depth = rng.uniform(3, 16) * (1 + 0.2 * smooth_noise(hu.shape, 30, rng))
+    fluid = np.clip(depth - ndimage.uniform_filter(behind, 5), 0, 1) * is_lung
+    return hu + fluid * np.maximum(
+        rng.uniform(0, 25) + 6 * smooth_noise(hu.shape, 1.2, rng) - hu, 0
+    )
+
+
+def patchy(hu: Array, lungs: Array, rng: np.random.Generator) -> Array:
+    """With many ragged patches of ground glass, as in pneumonia."""
+    field = smooth_noise(hu.shape, rng.uniform(5, 14), rng) + rng.uniform(-0.7, 0.5)
+    ragged = rng.uniform(0.2, 0.5) * smooth_noise(hu.shape, 1.5, rng)
+    opacity = np.clip(field + ragged, 0, 1) * rng.uniform(0.25, 0.7) * (1 + 0.4 * ragged)
+    return hu + opacity * lungs * np.maximum(30 - hu, 0)
 
 
 def with_cushions(room_hu: Array, rng: np.random.Generator) -> Array:

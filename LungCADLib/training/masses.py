@@ -13,22 +13,40 @@ from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Volume, boundin
 from LungCADLib.inference.networks.runtime import Predictor, best_device, mixed_precision
 from LungCADLib.inference.networks.unet import SIDE_MULTIPLE
 from LungCADLib.inference.recipe import Recipe
-from LungCADLib.training.augment import in_another_phase, log_uniform, reacquire
-from LungCADLib.training.chests import SPACING_MM, Chest
-from LungCADLib.training.diseases import hazy
+from LungCADLib.training.augment import denoised, in_another_phase, log_uniform, reacquire
+from LungCADLib.training.central_tumours import Growth
+from LungCADLib.training.chests import SPACING_MM, Chest, Tissue
+from LungCADLib.training.diseases import hazy, patchy, with_effusion
 from LungCADLib.training.loop import OnStep, as_batch, fit
-from LungCADLib.training.tumours import Tumour, cavitated, grown_centrally, transplanted
+from LungCADLib.training.tumours import Tumour, cavitated, transplanted
+from LungCADLib.training.warping import Warp, bend
 
 SHARES = {
-    "cancer": 0.24,
-    "transplant": 0.22,
-    "central": 0.24,
-    "own": 0.03,
-    "mined": 0.14,
-    "anywhere": 0.13,
+    "cancer": 0.18,
+    "transplant": 0.16,
+    "central": 0.38,
+    "fat": 0.02,
+    "own": 0.04,
+    "mined": 0.08,
+    "anywhere": 0.14,
 }
-PLACE_SHARES = {"transplant": (0.35, 0.4, 0.25, 0), "central": (0.6, 0, 0, 0.4)}
-MINING_STEPS = 40
+PLACE_SHARES = {
+    "transplant": {"hilum": 0.2, "medial": 0.15, "surface": 0.45, "lung": 0.2},
+    "central": {"hilum": 0.47, "mediastinum": 0.33, "medial": 0.2},
+    "fat": {"mediastinum": 1.0},
+}
+USUAL_PLACE_SHARES = {
+    "hilum": 0.2,
+    "mediastinum": 0.1,
+    "organs": 0.2,
+    "abdomen": 0.3,
+    "surface": 0.15,
+    "lung": 0.05,
+}
+CAVITY_SHARES = {"cancer": 0.15, "transplant": 0.2, "central": 0.05}
+CUBE_VOXELS = 45
+LARGEST_ZOOMED_MM = 75.0
+MINING_STEPS = 80
 MINED_FROM_LOGIT = -1.5
 
 Sample = tuple[Array, Array, Array]  # HU, the target, and each voxel's weight
@@ -86,7 +104,6 @@ class _Crops:
         sizes_mm = np.array([one.diameter_mm for one in cancers])
         self._chances = sizes_mm / sizes_mm.sum()
         self._donors = np.array(2 * cancers + nodules)
-        self._solid = np.array([one for one in self._donors if one.is_solid])
         self._mined = {
             number: [np.array(one[:3]) for one in chest.labels.normal]
             for number, chest in enumerate(chests)
@@ -112,67 +129,90 @@ class _Crops:
         while sample is None:
             sample = self._cancer(side, rng) if kind == "cancer" else self._chest(kind, side, rng)
         hu, target, weight = sample
-        if kind in ("cancer", "transplant") and rng.random() < 0.2:
+        if rng.random() < CAVITY_SHARES.get(kind, 0):
             hu = cavitated(hu, target, rng)
-        if rng.random() < 0.25:  # as in free breathing
+        if rng.random() < 0.35:  # as in free breathing
             hu = ndimage.gaussian_filter(hu, rng.uniform(0.3, [1.2, 0.6, 0.6]))
+        if rng.random() < 0.4:
+            hu = denoised(hu, rng)
         hu = in_another_phase(hu, rng)
         return (reacquire(hu, SPACING_MM, rng, max_noise_hu=35), target, weight)
 
     def _cancer(self, side: int, rng: np.random.Generator) -> Sample:
         cancer, hu, mask = self._cancers[rng.choice(len(self._cancers), p=self._chances)]
-        grid = _posed(hu.grid, cancer.center_lps_mm, side, rng, largest_zoom=1.6)
-        return _seen(hu, mask, Volume(np.zeros(hu.grid.shape, bool), hu.grid), grid)
+        # One that filled the crop could not be told from the liver.
+        zoom = float(np.clip(LARGEST_ZOOMED_MM / cancer.diameter_mm, 0.9, 1.6))
+        grid, bent = _posed(hu.grid, cancer.center_lps_mm, side, rng, largest_zoom=zoom)
+        warp = Warp(np.indices(grid.shape, np.float32) + bent, grid, hu.grid)
+        return warp.linear(hu.values), warp.linear(mask.values), warp.is_within(hu.grid)
 
     def _chest(self, kind: str, side: int, rng: np.random.Generator) -> Sample | None:
         number = int(rng.integers(len(self._chests)))
         chest = self._chests[number]
-        places = ["hilum", "surface", "lung", "mediastinum"]
-        place = rng.choice(places, p=PLACE_SHARES.get(kind, (0.3, 0.2, 0.1, 0.4)))
-        center = chest.random_point(place, rng)
-        if kind == "own" and chest.labels.tumours:
-            center = np.array(chest.labels.tumours[0][:3])
-        elif kind == "mined" and self._mined[number]:
-            center = rng.choice(self._mined[number])
-        grid = _posed(chest.hu.grid, center, side, rng, largest_zoom=1.25)
-        source = chest.hu
-        if rng.random() < 0.45:  # or a cube's edge would tell that it holds a cancer
-            cube = Grid.centered(center + rng.uniform(-8, 8, 3), 45, source.grid.steps_mm)
-            source = source.cropped(source.grid.region_around(cube))
-        hu, target, weight = _seen(
-            source, chest.volume(chest.tumours), chest.volume(chest.doubtful), grid
-        )
-        if rng.random() < 0.3:
-            hu = hazy(hu, chest.volume(chest.lungs).resampled(grid).values, rng)
-        patch, grown = Volume(hu, grid), None
-        if kind == "central":
-            grown = grown_centrally(rng.choice(self._solid), chest, patch, center, rng)
+        center = self._center(kind, number, rng)
+        grid, bent = _posed(chest.hu.grid, center, side, rng, largest_zoom=1.25)
+        indices, growth = np.indices(grid.shape, np.float32), None
+        if kind in ("central", "fat"):
+            growth = Growth.at(grid.to_kji(center), grid.shape, rng)
+        bent = bent - bent[:, *grid.nearest_index(center), None, None, None]
+        warp = Warp((growth.before if growth else indices) + bent, grid, chest.hu.grid)
+        hu, tissues = warp.linear(chest.hu.values), warp.nearest(chest.tissues)
+        target = (tissues & Tissue.TUMOUR > 0).astype(np.float32)
+        weight = warp.is_within(chest.hu.grid) & (tissues & Tissue.DOUBTFUL == 0)
+        if (disease := rng.random()) < 0.35:
+            paint = hazy if disease < 0.22 else patchy if disease < 0.28 else with_effusion
+            hu = paint(hu, tissues & Tissue.LUNG > 0, rng)
+        if growth and kind == "fat":
+            hu = growth.as_fat(hu, rng)
+        elif growth:
+            if not (tumour := growth.as_tumour(hu, tissues, chest.blood_hu, rng)):
+                return None
+            hu, target = tumour[0], np.maximum(target, tumour[1])
+            weight = (weight | growth.opened) & ~tumour[2]
         elif kind == "transplant":
-            grown = transplanted(rng.choice(self._donors), chest, patch, center, rng)
-        else:
-            return hu, target, weight
-        return grown and (grown[0], np.maximum(target, grown[1]), weight)
+            beyond_mm = warp.linear(chest.beyond_lungs_mm.values)
+            donor = rng.choice(self._donors)
+            if not (moved := transplanted(donor, Volume(hu, grid), beyond_mm, center, rng)):
+                return None
+            hu, target = moved[0], np.maximum(target, moved[1])
+        sample = hu, target, weight
+        return _as_cube(sample, grid.to_kji(center), rng) if rng.random() < 0.45 else sample
+
+    def _center(self, kind: str, number: int, rng: np.random.Generator) -> Array:
+        chest = self._chests[number]
+        if kind == "own" and chest.labels.tumours:
+            return np.array(chest.labels.tumours[0][:3])
+        if kind == "mined" and self._mined[number]:
+            return rng.choice(self._mined[number])
+        shares = PLACE_SHARES.get(kind, USUAL_PLACE_SHARES)
+        return chest.random_point(rng.choice(list(shares), p=list(shares.values())), rng)
 
 
 def _posed(
     source: Grid, near_lps_mm: Array, side: int, rng: np.random.Generator, *, largest_zoom: float
-) -> Grid:
-    """A crop that may be mirrored, but keeps the chest about upright."""
+) -> tuple[Grid, Array]:
+    """A crop that may be mirrored, but keeps the chest about upright; and how it is bent."""
     center = near_lps_mm + rng.uniform(-0.22, 0.22, 3) * side * SPACING_MM
     axes = AXIAL_AXES * [rng.choice([-1, 1], p=[0.15, 0.85]), 1, rng.choice([-1, 1])]
-    if rng.random() < 0.25:  # voxel for voxel, as sharp as at inference
+    bent_voxels = 0.0
+    if rng.random() < 0.15:  # voxel for voxel, as sharp as at inference
         center = source.to_lps(np.floor(source.to_kji(center)) + 0.5)
     else:
-        turn = Rotation.from_euler("zyx", rng.normal(0, [20, 10, 10]), degrees=True).as_matrix()
+        turn = Rotation.from_euler("zyx", rng.normal(0, [15, 8, 8]), degrees=True).as_matrix()
         axes = turn @ axes * np.exp(rng.normal(0, 0.07, 3)) / log_uniform(rng, 0.82, largest_zoom)
-    return Grid.centered(center, side, axes * SPACING_MM)
+        bent_voxels = rng.uniform(0, 2.2)
+    grid = Grid.centered(center, side, axes * SPACING_MM)
+    return grid, bend(grid.shape, bent_voxels, rng)
 
 
-def _seen(hu: Volume, mask: Volume, doubtful: Volume, grid: Grid) -> Sample:
-    """Beyond `hu` its edge carries on, as at inference, and nothing is known."""
-    is_scanned = Volume(np.ones(hu.grid.shape, bool), hu.grid).resampled(grid, outside=0).values
-    return (
-        hu.resampled(grid).values,
-        mask.resampled(grid, outside=0).values,
-        is_scanned * (doubtful.resampled(grid, outside=0).values < 0.5),
-    )
+def _as_cube(sample: Sample, center_kji: Array, rng: np.random.Generator) -> Sample:
+    """Cut off like a cancer's cube, whose edge would otherwise tell that it holds one."""
+    hu, target, weight = sample
+    starts = np.rint(center_kji + rng.uniform(-4, 4, 3) - CUBE_VOXELS / 2).astype(int)
+    kept = [
+        np.clip(np.arange(side), start, start + CUBE_VOXELS)
+        for side, start in zip(hu.shape, starts, strict=True)
+    ]
+    is_kept = np.zeros(hu.shape, bool)
+    is_kept[np.ix_(*kept)] = True
+    return hu[np.ix_(*kept)], target, weight & is_kept

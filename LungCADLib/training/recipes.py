@@ -28,7 +28,9 @@ RECIPES = {
             "outliner": Recipe([32, 48, 64], 7000),
             "verifier": Recipe([32, 48, 64], 4000, 2e-3, batch=32),
             "chest": Recipe([32, 48, 64, 96], 6000, batch=2, patch_voxels=64, spacing_mm=3.0),
-            "masses": Recipe([32, 64, 96], 15000, 2e-3, batch=6, patch_voxels=48, spacing_mm=2.0),
+            "masses": Recipe(
+                [32, 64, 96, 96, 96], 30000, 2e-3, batch=6, patch_voxels=48, spacing_mm=2.0
+            ),
             "rater": Recipe([32, 48, 64], 1000, 1e-3, members=4),
             "densenet": Recipe([16, 8], 400, members=4, batch=16, spacing_mm=1.0),
             "slices": Recipe([16, 16, 32], 500, members=4, batch=16, spacing_mm=1.0),
@@ -98,7 +100,13 @@ RECIPES = {
             ),
             "chest": Recipe([64, 96, 128, 192], 50_000, batch=4, patch_voxels=80, spacing_mm=3.0),
             "masses": Recipe(
-                [64, 128, 256], 50_000, 2e-3, members=3, batch=16, patch_voxels=64, spacing_mm=2.0
+                [64, 128, 256, 256, 256],
+                50_000,
+                2e-3,
+                members=3,
+                batch=16,
+                patch_voxels=64,
+                spacing_mm=2.0,
             ),
         },
         folds=5,

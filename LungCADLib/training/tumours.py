@@ -9,11 +9,10 @@ from scipy import ndimage
 from LungCADLib.imaging.geometry import Array, Grid, Volume
 from LungCADLib.training import region_growing as growing
 from LungCADLib.training.augment import log_uniform, random_axes
-from LungCADLib.training.chests import Chest
+from LungCADLib.training.warping import smooth_noise
 
 CLEAR_LUNG_BELOW_HU = -720
 GROWN_RANGE_MM = (18.0, 90.0)
-CENTRAL_RANGE_MM = (20.0, 60.0)
 MAX_MAGNIFICATION = 3.5
 MIN_VISIBLE_SHARE = 0.35
 # Filling this far beyond the lung leaves no seam of partial volume along the pleura.
@@ -50,15 +49,17 @@ class Tumour:
 
 
 def transplanted(
-    donor: Tumour, chest: Chest, patch: Volume, center_lps_mm: Array, rng: np.random.Generator
+    donor: Tumour, patch: Volume, beyond_mm: Array, center_lps_mm: Array, rng: np.random.Generator
 ) -> tuple[Array, Array] | None:
-    """HU and mask of a tumour grown in the lung of a `patch`; None if the wall hides most of it."""
+    """HU and mask of a tumour grown in the lung of a `patch`; None if the wall hides most of it.
+
+    `beyond_mm` is `Chest.beyond_lungs_mm` on the patch.
+    """
     grid = patch.grid
     largest_mm = GROWN_RANGE_MM[1] if donor.is_solid else GROWN_RANGE_MM[1] / 2
     diameter_mm = log_uniform(rng, GROWN_RANGE_MM[0], largest_mm)
     view = _view(donor, grid, center_lps_mm, diameter_mm, rng)
     mask = donor.tight.resampled(view, outside=0).values
-    beyond_mm = chest.beyond_lungs_mm.resampled(grid, outside=255).values
     if np.sum(mask * (beyond_mm < 1)) <= MIN_VISIBLE_SHARE * mask.sum():
         return None
     if donor.is_solid and rng.random() < 0.6:  # large tumours are plain, and keep a sharp edge
@@ -74,36 +75,6 @@ def transplanted(
     return patch.values + opacity * reached * denser_by, mask * np.clip(
         CONTACT_MM - beyond_mm, 0, 1
     )
-
-
-def grown_centrally(
-    donor: Tumour, chest: Chest, patch: Volume, center_lps_mm: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """HU and mask of a tumour beside the airways. It pushes fat and vessels aside, and engulfs
-    the rest; the aorta stays clear of it, and a bronchus often does."""
-    grid = patch.grid
-    diameter_mm = rng.uniform(*CENTRAL_RANGE_MM)
-    view = _view(donor, grid, center_lps_mm, diameter_mm, rng)
-    mask = _rounded(donor.tight.resampled(view, outside=0).values, rng.uniform(0.5, 2))
-    center = grid.to_kji(center_lps_mm).astype(np.float32)[:, None, None, None]
-    offsets = np.indices(grid.shape, np.float32) - center
-    pushed_cubed = rng.uniform(0, 0.7) * mask.sum() * 3 / (4 * np.pi)
-    radii = np.linalg.norm(offsets, axis=0) + 1e-3
-    before = center + offsets * np.cbrt(np.maximum(radii**3 - pushed_cubed, 0)) / radii
-
-    def pushed(values: Array, order: int) -> Array:
-        return ndimage.map_coordinates(values, before, order=order, mode="nearest")
-
-    hu = pushed(patch.values, int(rng.integers(2)))
-    is_spared = pushed(chest.beyond_lungs_mm.resampled(grid, outside=255).values, 0) > 128
-    is_spared &= radii**3 > 1.1 * pushed_cubed
-    if rng.random() < 0.3:
-        is_spared &= hu > -300
-    mask = mask * (1 - ndimage.uniform_filter(is_spared.astype(np.float32), 2))
-    # Neither a sharp edge nor an even inside may give it away, or real ones would go unseen.
-    opacity = ndimage.gaussian_filter(mask, rng.uniform(0.5, 1.2))
-    opacity = np.where(hu < -300, np.maximum(opacity, mask), opacity)
-    return hu + opacity * (_tissue_like(patch.values, rng) - hu), mask
 
 
 def _view(
@@ -137,10 +108,3 @@ def cavitated(hu: Array, mask: Array, rng: np.random.Generator) -> Array:
     field = ndimage.gaussian_filter(depth, 1.0) * (1 + 0.3 * smooth_noise(hu.shape, 4, rng))
     cavity = np.clip(field - rng.uniform(0.15, 0.7) * field.max(), 0, 1) * (depth > 1)
     return hu + cavity * (rng.uniform(-1000, -850) - hu)
-
-
-def smooth_noise(shape: tuple[int, ...], voxels: float, rng: np.random.Generator) -> Array:
-    """A random field of about unit variance that varies over some `voxels`."""
-    sides = tuple(int(side / voxels) + 2 for side in shape)
-    coarse = Volume(1.8 * rng.standard_normal(sides, "f"), Grid(sides, np.eye(3), np.zeros(3)))
-    return coarse.resampled(Grid(shape, np.eye(3) / voxels, np.zeros(3))).values
