@@ -24,6 +24,7 @@ EVEN_DETECTION_SCORE = 0.8
 MASS_MALIGNANCY = 0.85
 MAX_NODULE_MALIGNANCY = 0.6
 MIN_PATCH_MM = 8.0
+MIN_PATCH_SCORE = 0.3  # an ill-defined patch looks little like a nodule
 MIN_PATCHES = 5
 PARTLY_AERATED_MASS_HU = -200
 
@@ -36,7 +37,8 @@ def chance_of_being_real(nodule: Nodule) -> float:
 
 
 def suggests_infection(candidates: Iterable[Nodule]) -> bool:
-    lobes = [one.lobe for one in candidates if one.detection_score >= 0.5 and _is_patch(one)]
+    seen = (one for one in candidates if one.detection_score >= MIN_PATCH_SCORE)
+    lobes = [one.lobe for one in seen if _is_patch(one)]
     return len(lobes) >= MIN_PATCHES and len(set(lobes)) > 1
 
 

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from LungCADLib.common.errors import ModelError
+from LungCADLib.inference.detection.masses import MassLimits
 from LungCADLib.inference.malignancy.ensemble import Ensemble
 from LungCADLib.inference.malignancy.families import BOOSTED, RATER
 from LungCADLib.inference.networks.chest import ChestNet
@@ -76,6 +77,7 @@ class Models:
     ensemble: Ensemble
     chest: Model
     masses: Model
+    mass_limits: MassLimits
     full_ct: Model | None = None
 
     @classmethod
@@ -96,6 +98,7 @@ class Models:
                         f"{folder / name}.json is not the {name} that {ENSEMBLE}.json was fitted to."
                     )
             held = {path.stem for path in folder.glob("*.json")}
+            masses = load_model(folder if "masses" in held else SHIPPED, "masses")
             models = cls(
                 load_model(folder, "detector"),
                 load_model(folder, "verifier"),
@@ -103,7 +106,8 @@ class Models:
                 families,
                 ensemble,
                 load_model(folder if "chest" in held else SHIPPED, "chest"),
-                load_model(folder if "masses" in held else SHIPPED, "masses"),
+                masses,
+                decode(MassLimits, masses.card["settings"]),
                 load_model(folder, "full-ct") if "full-ct" in held else None,
             )
             if not (

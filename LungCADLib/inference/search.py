@@ -14,11 +14,13 @@ from LungCADLib.inference.detection.candidates import (
     search_volume,
 )
 from LungCADLib.inference.detection.masses import find_masses, mass_logits, without_padding
-from LungCADLib.inference.detection.merging import MIN_SEEN_SCORE, distinct_findings
+from LungCADLib.inference.detection.merging import distinct_findings
 from LungCADLib.inference.detection.pointing import outline_at
 from LungCADLib.inference.detection.verification import verified
 from LungCADLib.inference.models import Models
 from LungCADLib.scans.scan import Scan
+
+MIN_SEEN_SCORE = 0.15  # the outliner draws anywhere, and empty lung gets faint detection scores
 
 
 def find_nodules(
@@ -36,7 +38,7 @@ def find_nodules(
     on_progress("Searching for masses", 0.7)
     searched = without_padding(searched)
     logits = mass_logits(searched, models.masses.members)
-    masses = find_masses(logits, searched, lungs, models.masses.members)
+    masses = find_masses(logits, searched, lungs, models.masses.members, models.mass_limits)
 
     on_outlined = stage(on_progress, "Outlining", 0.8, 0.93)
     return distinct_findings(candidates, masses, logits, hu, lungs, models, on_outlined)

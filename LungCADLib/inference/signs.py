@@ -26,8 +26,7 @@ FAT_HU = (-130, -35)
 # The densities of a wall and of the gas within it. Partial volume makes a thin wall faint.
 WALLS_HU = ((-200, -500), (-400, -650), (-620, -850))
 MIN_POCKET_MM3 = 15.0
-MIN_CAVITY_SHARE = 0.015
-MIN_CAVITY_MM3 = 250.0  # more than a bronchus holds within a mass
+MIN_CAVITY_SHARE = 0.015  # a bronchus that a mass encases makes up less
 APEX_MM = 25.0
 MAX_SCAR_MM = 25.0
 MIN_BAND_ELONGATION = 3.2
@@ -95,16 +94,15 @@ def _depth_mm(mask: Array, spacing_mm: Array) -> Array:
 
 
 def _has_cavity(outline: Outline, hu: Volume) -> bool:
-    """Gas that a wall surrounds, within its slice: one large pocket, or enough small ones."""
+    """Gas that a wall surrounds, within its slice, in one pocket or several."""
     smooth, inside = smoothed_hu(outline, hu), filled_in_slices(outline.mask.values)
     gas = np.zeros_like(inside)
     for wall_hu, gas_hu in WALLS_HU:
         if (is_dark := inside & (smooth < gas_hu)).any():
             gas |= is_dark & filled_in_slices(inside & (smooth > wall_hu))
     labels, _ = ndimage.label(gas)
-    each_mm3 = np.bincount(labels[gas], minlength=1) * outline.grid.voxel_volume_mm3
-    share = each_mm3[each_mm3 >= MIN_POCKET_MM3].sum() / outline.volume_mm3
-    return bool(each_mm3.max() >= MIN_CAVITY_MM3 or share >= MIN_CAVITY_SHARE)
+    each_mm3 = np.bincount(labels[gas]) * outline.grid.voxel_volume_mm3
+    return bool(each_mm3[each_mm3 >= MIN_POCKET_MM3].sum() >= MIN_CAVITY_SHARE * outline.volume_mm3)
 
 
 def _holds_fat(outline: Outline, hu: Volume) -> bool:

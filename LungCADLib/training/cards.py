@@ -48,11 +48,11 @@ LIMITS = {
         "is the horizontal fissure's mirror image.",
     ],
     "masses": [
-        "Most of its hilar and cavitating tumours were simulated from peripheral ones.",
-        "It misses most real ones of the hilum and the mediastinum.",
+        "Nearly all of its hilar, mediastinal and cavitating tumours were simulated.",
+        "It misses some real ones of the hilum and the mediastinum.",
         "Its thresholds were chosen on the validation data, so their figures flatter it.",
         "It saw next to no pneumonia or collapse, and may take either for a tumour.",
-        "It was not trained to find lymph nodes, or mediastinal, airway or pleural tumours.",
+        "It does not tell a lymph node from a tumour, and was not trained on airway or pleural ones.",
     ],
 }
 # What the networks that see the chest learn from, besides the data set's own scans and nodules.

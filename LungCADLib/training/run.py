@@ -137,7 +137,8 @@ def _masses(setup: TrainingSetup) -> None:
         for network, rest in started:
             train_masses(network, setup.chests, setup.cancers, donors, *rest)
         counts = setup.chest_counts | {"nodules": len(donors)}
-        setup.save("masses", [network for network, _ in started], counts)
+        limits = read_card(setup.folder_of("masses"), "masses")["settings"]
+        setup.save("masses", [network for network, _ in started], counts, limits)
 
 
 def _full_ct(setup: TrainingSetup) -> None:

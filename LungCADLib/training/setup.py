@@ -10,7 +10,7 @@ from torch import nn
 
 from LungCADLib.common.errors import LungCADError
 from LungCADLib.common.progress import OnProgress
-from LungCADLib.inference.models import NETWORKS, Card, load_members, read_card, save_model
+from LungCADLib.inference.models import NETWORKS, SHIPPED, Card, load_members, read_card, save_model
 from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.cards import describe
 from LungCADLib.training.chests import Chest
@@ -64,6 +64,10 @@ class TrainingSetup:
 
     def holds(self, name: str) -> bool:
         return (self.output / f"{name}.json").exists()
+
+    def folder_of(self, name: str) -> Path:
+        """That of the model which is fine-tuned, or else of the shipped one."""
+        return self.base if self.base and self._is_in_base(name) else SHIPPED
 
     def recipe(self, name: str) -> Recipe:
         recipe = self.recipes.models[name]

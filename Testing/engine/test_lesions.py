@@ -17,7 +17,7 @@ from LungCADLib.findings.labels import risk_band
 from LungCADLib.findings.nodule import Review
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
-from LungCADLib.imaging.anatomy import RIGHT, Lobe
+from LungCADLib.imaging.anatomy import RIGHT, Lobe, Part
 from LungCADLib.imaging.axes import Axis
 from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
 from LungCADLib.reports.content import Report
@@ -95,6 +95,22 @@ def test_a_tumour_on_the_aorta_is_outlined_without_it_even_in_a_crop(scan, model
     from_axis = outline.grid.to_lps(np.argwhere(outline.values)) - AORTA_LPS_MM
     assert np.mean(np.linalg.norm(from_axis[:, :2], axis=1) < 12) < 0.01
     assert (Sign.CAVITATING in found.signs(first)) is bool(cavity_mm)
+
+
+@pytest.mark.parametrize("has_contrast", [True, False])
+def test_a_tumour_that_encases_a_main_bronchus_leads(scan, findings, models, has_contrast):
+    parts = findings.lungs.parts
+    airways = parts.grid.to_lps(np.argwhere(parts.values == Part.AIRWAYS))
+    center = airways[airways[:, 0].argmin()] + (0, 6, 0)
+    crop = scan.hu.cropped(scan.hu.grid.region_around(Grid.centered(center, 100, AXIAL_AXES)))
+    hu, smooth = crop.values.astype(float), ndimage.gaussian_filter(crop.values, (0, 1, 1))
+    bronchus = Volume(parts.values == Part.AIRWAYS, parts.grid).resampled(crop.grid).values > 0.9
+    mask = (distances_mm(crop.grid, center) < 19) & (smooth < 120) & ~bronchus
+    hu[mask] = np.random.default_rng(0).normal(45, 15, mask.sum())
+    if not has_contrast:
+        hu = np.where(hu > 45, 45 + (hu - 45) * np.where(smooth < 450, 0.1, 1), hu)
+    found = LungCADLib.analyze(scan_from(Volume(hu, crop.grid)), lung_filter=False, models=models)
+    assert overlap(found.nodules[0], Volume(mask, crop.grid)) > 0.6
 
 
 def test_a_padded_crops_chest_wall_is_no_mass_and_swallows_no_nodule(shared, models):
@@ -176,6 +192,8 @@ def test_many_hazy_patches_suggest_infection_until_the_reader_agrees(template):
         for number, lobe in enumerate(Lobe, 1)
     ]
     assert Sign.INFECTION not in holding(template, *hazy[:2]).signs(hazy[0])
+    faint = (replace(one, detection_score=0.35) for one in hazy[2:])
+    assert Sign.INFECTION in holding(template, *hazy[:2], *faint).signs(hazy[0])
     many = holding(template, *hazy, like(template.nodule(1), 6))
     assert scan_result(many) == "1 nodule and 5 patches suggesting infection found."
     confirmed = with_nodules(

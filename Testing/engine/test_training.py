@@ -17,7 +17,8 @@ from LungCADLib.imaging.geometry import Volume, as_point
 from LungCADLib.inference.malignancy import families
 from LungCADLib.inference.malignancy.calibration import SCREENING_BANDS
 from LungCADLib.inference.malignancy.stacking import Stack
-from LungCADLib.inference.models import NETWORKS, SHIPPED, Models
+from LungCADLib.inference.models import NETWORKS, SHIPPED, Models, save_model
+from LungCADLib.inference.networks.unet import UNet
 from LungCADLib.inference.networks.whole_scan import ScanAttention
 from LungCADLib.inference.recipe import Recipe
 from LungCADLib.scans.phantom import Sphere, chest_phantom
@@ -44,7 +45,7 @@ TINY = Recipes(
         "boosted": Recipe([], 5, 0.3, members=2),
         "full-ct": Recipe([4, 4], 3, patch_voxels=24, spacing_mm=12, members=2, batch=2),
         "chest": Recipe([8, 8, 8, 8], 2, batch=2, patch_voxels=32),
-        "masses": Recipe([8, 8, 8], 6, batch=4, patch_voxels=24),
+        "masses": Recipe([8, 8, 8, 8], 6, batch=4, patch_voxels=24),
     },
     folds=2,
     min_gain=0.0,
@@ -296,6 +297,16 @@ def test_stacking_is_convex_and_ignores_noise():
     stack = Stack.fit({"good": rng.normal(3 * labels), "noise": rng.normal(size=2000)}, labels)
     assert sum(stack.weights.values()) == pytest.approx(1)
     assert stack.weights["good"] > 0.95
+
+
+def test_a_folder_with_the_plain_mass_network_still_loads(tmp_path):
+    """Before it saw the mediastinal window, the network had three widths."""
+    folder = shutil.copytree(SHIPPED, tmp_path / "models")
+    old = card(SHIPPED, "masses")
+    old["recipe"]["widths"] = old["recipe"]["widths"][:3]
+    save_model(folder, "masses", [UNet(old["recipe"]["widths"])], old)
+    (network,) = Models.load(folder).masses.members
+    assert network(np.zeros((1, 8, 8, 8))).shape == (1, 8, 8, 8)
 
 
 def test_the_paper_recipe_builds_its_networks():

@@ -14,8 +14,7 @@ from LungCADLib.inference.networks.chest import POSE, SIDE_MULTIPLE, SPACING_MM,
 from LungCADLib.inference.networks.unet import padded_to_multiple
 
 MIN_LUNG_ML = 100.0
-PARTLY_AERATED_HU = -300
-MOSTLY_LUNG_HU = -450  # the network is a little slow to give such a voxel on the pleura to the lung
+PARTLY_AERATED_HU = -300  # such a voxel on the pleura holds lung that must be searched
 FAT_HU = (-150, -40)
 LOBE_ML = 400.0
 MIN_PIECE_ML = 10.0  # such as an apex that a tumour parts from the rest
@@ -42,7 +41,7 @@ def segment_lungs(hu: Volume, chest: Model | None = None) -> Lungs:
     coarse = hu.resampled(fine).block_averaged(2)
     cells, lung, airways = _predicted(coarse, chest or shipped_model("chest"))
     lung, airways = _without_strays(lung & ~_fat(coarse.values), coarse), largest_part(airways)
-    lung = ndimage.binary_dilation(lung, mask=(coarse.values < MOSTLY_LUNG_HU) & ~airways)
+    lung = ndimage.binary_dilation(lung, mask=(coarse.values < PARTLY_AERATED_HU) & ~airways)
     region = bounding_region(lung | airways, margin=1)
     grid, lung, airways = coarse.grid.cropped(region), lung[region], airways[region]
 

@@ -10,8 +10,10 @@ from scipy.special import expit
 from LungCADLib.imaging.anatomy import Lungs
 from LungCADLib.imaging.geometry import (
     AXIAL_AXES,
+    Array,
     Grid,
     Point,
+    Region,
     Volume,
     as_point,
     bounding_region,
@@ -25,11 +27,8 @@ from LungCADLib.inference.networks.unet import SIDE_MULTIPLE, padded_to_multiple
 
 SPACING_MM = 2
 MIN_VOLUME_MM3 = 500.0  # a sphere of 10 mm
-WEAKEST_LOGIT = -1.5
-SURFACE_LOGIT = -0.4  # the network is slow to call anything tumour
-# These put the median logit within a mass on the scale of the detector's scores.
-EVEN_LOGIT = 0.95
-HAZY_EVEN_LOGIT = 1.7  # dependent and obstructed lung is often hazy
+FIRST_LOOK_LOGITS = 1.1  # how far under the surface a place is still looked at again
+LARGE_RANGE_ML = (3.0, 10.0)
 SCORE_SLOPE = 1.2
 SOLID_MASS_HU = -300
 HAZE_BELOW_HU = -500
@@ -39,6 +38,33 @@ MAX_MASSES = 30
 AROUND_MM = 160  # what is searched around a point
 # The network has learnt the chest upright, so it is only ever mirrored or turned head to foot.
 FLIPS = ((), (2,), (0,), (0, 2))
+
+
+@dataclass(frozen=True)
+class MassLimits:
+    """How to read one network's logits: its card's settings. The defaults suit a card without any.
+
+    Attributes:
+        surface_logit: Where a solid lesion ends, if the lung does not bound it sooner.
+        hazy_surface_logit: Where any other ends.
+        even_logit: The median within a small lesion that is as likely real as not.
+        large_even_logit: The same for a large, solid one. Vessels and scars are small, and the network is
+            seldom sure of a tumour in the hilum.
+        hazy_even_logit: The same for ground glass, which dependent and obstructed lung resemble.
+    """
+
+    surface_logit: float = -0.4
+    hazy_surface_logit: float = -0.4
+    even_logit: float = 0.95
+    large_even_logit: float = 0.95
+    hazy_even_logit: float = 1.7
+
+    def score(self, median_logit: float, volume_ml: float, density_hu: float) -> float:
+        """On the scale of the detector's."""
+        largeness = np.interp(volume_ml, LARGE_RANGE_ML, (0, 1)) * (density_hu > SOLID_MASS_HU)
+        dense = self.even_logit + largeness * (self.large_even_logit - self.even_logit)
+        even_logit = dense if density_hu > HAZE_BELOW_HU else self.hazy_even_logit
+        return float(expit(SCORE_SLOPE * (median_logit - even_logit)))
 
 
 @dataclass(frozen=True)
@@ -75,22 +101,30 @@ def mass_logits(
 
 
 def find_masses(
-    logits: Volume, searched: Volume, lungs: Lungs | None, networks: Sequence[Predictor]
+    logits: Volume,
+    searched: Volume,
+    lungs: Lungs | None,
+    networks: Sequence[Predictor],
+    limits: MassLimits,
 ) -> list[Mass]:
     """Those that touch the lungs, strongest first, from the `mass_logits` of `searched`."""
     boxes = (
-        one for one in _likely_boxes(logits) if not lungs or lungs.touches(*one.bounds_lps_mm())
+        one
+        for one in _likely_boxes(logits, limits)
+        if not lungs or lungs.touches(*one.bounds_lps_mm())
     )
-    masses = filter(None, (_mass_in(box, searched, networks) for box in boxes))
+    masses = filter(None, (_mass_in(box, searched, networks, limits) for box in boxes))
     return sorted(masses, key=lambda mass: -mass.candidate.score)
 
 
-def mass_at(hu: Volume, point_lps_mm: Point, networks: Sequence[Predictor]) -> Mass | None:
+def mass_at(
+    hu: Volume, point_lps_mm: Point, networks: Sequence[Predictor], limits: MassLimits
+) -> Mass | None:
     """The mass that holds a point, if one does."""
     around = hu.cropped(hu.grid.region_around(Grid.centered(point_lps_mm, AROUND_MM, AXIAL_AXES)))
     searched = without_padding(search_volume(around, None))
-    for box in _likely_boxes(mass_logits(searched, networks)):
-        if box.contains(point_lps_mm) and (mass := _mass_in(box, searched, networks)):
+    for box in _likely_boxes(mass_logits(searched, networks), limits):
+        if box.contains(point_lps_mm) and (mass := _mass_in(box, searched, networks, limits)):
             field = mass.field
             if (
                 field.grid.contains(point_lps_mm)
@@ -100,9 +134,9 @@ def mass_at(hu: Volume, point_lps_mm: Point, networks: Sequence[Predictor]) -> M
     return None
 
 
-def _likely_boxes(logits: Volume) -> list[Grid]:
+def _likely_boxes(logits: Volume, limits: MassLimits) -> list[Grid]:
     """Around each place that may hold a mass, the largest first."""
-    labels, _ = ndimage.label(logits.values > WEAKEST_LOGIT)
+    labels, _ = ndimage.label(logits.values > limits.surface_logit - FIRST_LOOK_LOGITS)
     voxels = np.bincount(labels.ravel())[1:]
     regions = ndimage.find_objects(labels)
     return [
@@ -112,25 +146,31 @@ def _likely_boxes(logits: Volume) -> list[Grid]:
     ]
 
 
-def _mass_in(box: Grid, searched: Volume, networks: Sequence[Predictor]) -> Mass | None:
+def _mass_in(
+    box: Grid, searched: Volume, networks: Sequence[Predictor], limits: MassLimits
+) -> Mass | None:
     """Look again, in several mirror images, and take the lesion that fills most of the box."""
     around = searched.cropped(searched.grid.region_around(box.padded(CONTEXT_MM // SPACING_MM)))
     logits, hu = mass_logits(around, networks, FLIPS), around.block_averaged(SPACING_MM).values
-    grid, field = logits.grid, logits.values - SURFACE_LOGIT
-    labels, _ = ndimage.label(field > 0)
-    within = labels[grid.region_around(box)]
-    if not within.any():
+    grid, region = logits.grid, logits.grid.region_around(box)
+    field = logits.values - limits.surface_logit
+    if (inside := _filling(field, region)) is None:
         return None
-    inside = labels == np.bincount(within[within > 0]).argmax()
-    density_hu = np.median(hu[inside])
-    even_logit = EVEN_LOGIT if density_hu > HAZE_BELOW_HU else HAZY_EVEN_LOGIT
-    score = expit(SCORE_SLOPE * (np.median(logits.values[inside]) - even_logit))
+    surer = logits.values >= min(limits.hazy_surface_logit, np.median(logits.values[inside]))
+    density_hu = np.median(hu[inside & surer])
+    if density_hu <= SOLID_MASS_HU:
+        field = logits.values - limits.hazy_surface_logit
+        if (inside := _filling(field, region)) is None:
+            return None
+    volume_ml = np.count_nonzero(inside) * grid.voxel_volume_mm3 / 1000
+    score = limits.score(np.median(logits.values[inside]), volume_ml, density_hu)
     whole = filled_in_slices(inside)
-    if density_hu > SOLID_MASS_HU:  # the haze around it is no part of its size
+    if density_hu > SOLID_MASS_HU:  # the haze and the strands around it are no part of its size
         gas = ndimage.binary_erosion(whole, iterations=2) & (hu < GAS_BELOW_HU)
         cavities = ndimage.binary_dilation(gas, iterations=2)
         field = np.where(cavities, field, np.minimum(field, (hu - HAZE_BELOW_HU) / 100))
-        whole = filled_in_slices(largest_part(whole & (field > 0)))
+        whole = filled_in_slices(whole & (field > 0))
+        whole &= ndimage.binary_dilation(largest_part(ndimage.binary_opening(whole)))
     if np.count_nonzero(whole) * grid.voxel_volume_mm3 < MIN_VOLUME_MM3:
         return None
     bounds = grid.cropped(bounding_region(whole))
@@ -139,5 +179,12 @@ def _mass_in(box: Grid, searched: Volume, networks: Sequence[Predictor]) -> Mass
     field = np.where(whole == (field > 0), np.clip(field, -4, 4), np.where(whole, 1, -1))
     return Mass(
         Volume(field.astype(np.float32), grid).cropped(bounding_region(whole, margin=1)),
-        Candidate(as_point(bounds.center_lps_mm), as_point(size_mm), float(score)),
+        Candidate(as_point(bounds.center_lps_mm), as_point(size_mm), score),
     )
+
+
+def _filling(field: Array, region: Region) -> Array | None:
+    """The positive part of `field` that fills most of a region."""
+    labels, _ = ndimage.label(field > 0)
+    within = labels[region]
+    return labels == np.bincount(within[within > 0]).argmax() if within.any() else None

@@ -17,7 +17,7 @@ from LungCADLib.inference.detection.outlines import outline_candidate, outline_m
 from LungCADLib.inference.models import Models
 
 MAX_WEAKER_CANDIDATES = 20
-MIN_SEEN_SCORE = 0.15  # the outliner draws anywhere, and empty lung gets faint detection scores
+MIN_OUTLINED_SCORE = 0.1  # outlining and scoring take long, and no validation nodule is fainter
 MIN_SHARE_IN_MASS = 0.3  # of the nodule
 MAX_PART_SHARE = 0.2  # of the mass
 MAX_APART_MM = 20.0
@@ -38,7 +38,7 @@ def distinct_findings(
 ) -> list[Nodule]:
     """Outline the masses and then the nodules, each strongest first, so that a lesion is one finding."""
     strong_count = sum(candidate.score >= models.min_score for candidate in candidates)
-    seen_count = sum(candidate.score >= MIN_SEEN_SCORE for candidate in candidates)
+    seen_count = sum(candidate.score >= MIN_OUTLINED_SCORE for candidate in candidates)
     candidates = candidates[
         : np.clip(seen_count, strong_count, strong_count + MAX_WEAKER_CANDIDATES)
     ]
@@ -47,7 +47,7 @@ def distinct_findings(
         return lungs is None or lungs.adjoins(nodule.whole.outline.mask)
 
     large: list[Nodule] = []
-    for mass in masses:
+    for mass in (one for one in masses if one.candidate.score >= MIN_OUTLINED_SCORE):
         lesion = outline_mass(mass, hu, models.outliner.members)
         if is_of_the_lungs(lesion) and not any(lesion.overlaps(other) for other in large):
             large.append(lesion)

@@ -18,7 +18,7 @@ def outline_at(candidate: Candidate, hu: Volume, models: Models) -> Nodule:
     nodule = outline_candidate(candidate, hu, models.outliner.members)
     if candidate.score >= SEEN_SCORE and nodule.whole.long_axis_mm < SMALL_MM:
         return nodule
-    mass = mass_at(hu, candidate.center_lps_mm, models.masses.members)
+    mass = mass_at(hu, candidate.center_lps_mm, models.masses.members, models.mass_limits)
     if mass is None or mass.candidate.score < models.min_score:
         return nodule
     whole = outline_mass(mass, hu, models.outliner.members)
