@@ -6,6 +6,7 @@ highdicom trusts whatever it is given, and anonymisers leave all manner of thing
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pydicom
 from pydicom import config, uid, valuerep
 from pydicom.datadict import dictionary_VR
@@ -26,6 +27,7 @@ REQUIRED = (
 OPTIONAL = ("IssuerOfPatientID", "PatientAge", "StudyDescription")
 # Looser than the standard, whose ban on leading zeros many scanners break and archives forgive.
 UID_FORM = re.compile(r"(?=.{3,64}$)[0-9]+(\.[0-9]+)+")
+SHORT_STRING_BYTES = 16
 MULTI_FRAME_CLASSES = (uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 
 
@@ -73,7 +75,7 @@ def sound_headers(frames: Sequence[Frame]) -> list[pydicom.Dataset]:
             _add_frames(header, frames)
         else:
             header.SOPClassUID = uid.CTImageStorage
-            header.update({**_measures(first), **_orientation(first), **_position(frame)})
+            header.update({**_measures(frames), **_orientation(first), **_position(frame)})
     return headers
 
 
@@ -88,7 +90,8 @@ def _add_frames(header: pydicom.Dataset, frames: Sequence[Frame]) -> None:
     header.NumberOfFrames = first.frame_count
     header.SharedFunctionalGroupsSequence = [
         dataset_of(
-            PixelMeasuresSequence=[_measures(first)], PlaneOrientationSequence=[_orientation(first)]
+            PixelMeasuresSequence=[_measures(frames)],
+            PlaneOrientationSequence=[_orientation(first)],
         )
     ]
     # Frames of another stack in the same file get places of their own, past the end of this one.
@@ -103,9 +106,17 @@ def _add_frames(header: pydicom.Dataset, frames: Sequence[Frame]) -> None:
     ]
 
 
-def _measures(frame: Frame) -> pydicom.Dataset:
-    thickness = _decimals(frame.thickness_mm) if frame.thickness_mm else None
-    return dataset_of(PixelSpacing=_decimals(*frame.pixel_spacing_mm), SliceThickness=thickness)
+def _measures(frames: Sequence[Frame]) -> pydicom.Dataset:
+    """A SEG must state a thickness. Without the interval, dcmqi would stack its frames by that."""
+    first, last = frames[0], frames[-1]
+    normal = np.cross(first.row_direction, first.column_direction)
+    length_mm = abs((last.position_lps_mm - first.position_lps_mm) @ normal)
+    interval_mm = round(length_mm / (len(frames) - 1), 6)
+    return dataset_of(
+        PixelSpacing=_decimals(*first.pixel_spacing_mm),
+        SliceThickness=_decimals(first.thickness_mm or interval_mm),
+        SpacingBetweenSlices=_decimals(interval_mm),
+    )
 
 
 def _orientation(frame: Frame) -> pydicom.Dataset:
@@ -138,7 +149,8 @@ def _well_formed(frame: Frame, keyword: str) -> str | None:
             text = text.replace(":", "")
             valuerep.TM(text)
         valuerep.validate_value(vr, text, config.RAISE)
-        text.encode()
+        if len(text.encode()) > SHORT_STRING_BYTES and vr == "SH":  # validators count bytes
+            return None
     except ValueError:
         return None
     return text or None

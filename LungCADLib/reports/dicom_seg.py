@@ -36,8 +36,6 @@ def in_segment_order(report: Report) -> list[Nodule]:
 
 def build_seg(report: Report, sources: Sources) -> highdicom.seg.Segmentation:
     segments, grid = list(_segments(report)), sources.grid
-    first = sources.frames[0]
-    spacing_mm = grid.steps_mm[:, 0] @ np.cross(first.row_direction, first.column_direction)
     # highdicom takes segments that overlap only as a whole volume each, which is gigabytes. So it
     # lays out the frames from one stand-in pixel each, and the true pixels are put in afterwards.
     headers, stand_ins = _stand_ins(segments, sources)
@@ -48,9 +46,6 @@ def build_seg(report: Report, sources: Sources) -> highdicom.seg.Segmentation:
         [_description(report, one, number) for number, one in enumerate(segments, 1)],
         content_label=report.status,
         content_description="Lung nodules",
-        pixel_measures=highdicom.PixelMeasuresSequence(
-            first.pixel_spacing_mm.tolist(), first.thickness_mm or spacing_mm, round(spacing_mm, 6)
-        ),
         **new_series(report, "nodules"),
     )
     planes = [segments[number - 1].mask.placed_on(at) for number, at in frames_of(seg, grid)]

@@ -60,7 +60,7 @@ def mixed(models, tmp_path_factory):
     """A mass, which has no probability, before a part-solid and a solid nodule, which have."""
     root, names = tmp_path_factory.mktemp("mixed"), ("growing", "stable", "new")
     chest = chest_with(growing=38, stable=14, new=9).hu.block_averaged(2)
-    scan = write_datasets(as_dicom(chest), root / "ct")
+    scan = write_datasets(as_dicom(chest, SliceThickness=4), root / "ct")  # they overlap
     LungCADLib.measure(scan, [PLACES[name] for name in names], root, models=models)
     findings = LungCADLib.review(root, override={2: {"type": "part-solid"}}, models=models)
     assert [findings.nodule(key).is_mass for key in (1, 2, 3)] == [True, False, False]
@@ -103,6 +103,11 @@ def test_dcmqi_finds_the_same_columns_in_every_group_and_the_segments_in_their_o
         ["Nodule 2 solid core"],
     ]
     assert [group["ReferencedSegment"] for group in groups] == [1, 2, 3]
+    ours = sitk.ReadImage(mixed / "nodules.seg.nrrd")
+    theirs = sitk.ReadImage(tmp_path / "1.nrrd")
+    assert theirs.GetSpacing() == pytest.approx(ours.GetSpacing())
+    placed = sitk.Resample(theirs, ours, interpolator=sitk.sitkNearestNeighbor)
+    assert np.array_equal(*map(sitk.GetArrayFromImage, (placed, ours)))
 
 
 def test_the_seg_holds_the_masks_and_cores_voxel_for_voxel(mixed):
@@ -170,7 +175,12 @@ def with_raw(**contents):
 
 
 def test_junk_in_the_headers_stays_out_of_our_objects(tmp_path):
-    junk = {"PatientBirthDate": b"00/00/0000", "StudyTime": b"9:30", "AccessionNumber": b"f" * 64}
+    junk = {
+        "PatientBirthDate": b"00/00/0000",
+        "StudyTime": b"9:30",
+        "AccessionNumber": b"f" * 64,
+        "SliceThickness": b"",
+    }
     _, folder = one_nodule(tmp_path, with_raw(**junk, PixelSpacing=b"0,9\\0,8", PatientSex=b"male"))
     assert len(LungCADLib.report(folder)) == 9
     assert_valid(folder)
