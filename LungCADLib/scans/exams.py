@@ -31,7 +31,8 @@ KEYWORDS = {
     "sex": "PatientSex",
 }
 MIN_UID_DIGITS = 6  # a shorter one is a placeholder
-SAME_BODY_CORRELATION = 0.85
+SAME_BODY_CORRELATION = 0.85  # real pairs of different patients reached 0.78
+PARALLEL = 0.99
 MAX_LEVEL_OFFSET_MM = 5.0
 MIN_SHARED_POINTS = 30
 
@@ -136,8 +137,9 @@ def check_one_exam(stacks: Sequence[Stack]) -> None:
 def _shows_one_exam(first: Stack, second: Stack, one: Labels, other: Labels) -> bool:
     """Whether one is a copy of the other, or another series of the same body in the same place."""
     is_tied, is_same = bool(one.marks & other.marks), None
+    is_again = one.series_uid != other.series_uid and abs(first.normal @ second.normal) > PARALLEL
     with suppress(ScanError):  # a stack that cannot be decoded shows nothing
-        if one.series_number == other.series_number is not None and not is_tied:
+        if one.series_number == other.series_number is not None and (is_again or not is_tied):
             return _is_copy(first, second)
         if first.text("PatientPosition") == second.text("PatientPosition"):
             is_same = _shows_same_body(first, second)
@@ -153,7 +155,7 @@ def _is_copy(first: Stack, second: Stack) -> bool:
 
 def _shows_same_body(first: Stack, second: Stack) -> bool | None:
     """Compares one's middle slice with the other at those points. None if they do not meet."""
-    if abs(first.normal @ second.normal) < 0.99:
+    if abs(first.normal @ second.normal) < PARALLEL:
         return _crosses_same_body(first, second)
     middle = second.frames[len(second.frames) // 2]
     offsets_mm = np.abs((first.positions_lps_mm - middle.position_lps_mm) @ first.normal)

@@ -193,3 +193,8 @@ def test_two_series_whose_slices_alternate_are_not_one_stack(exam, chest, read):
     for dataset in soft:
         dataset.ImagePositionPatient[2] += 2.5
     assert np.array_equal(read(soft + sharp).hu.values, chest.values)
+
+
+def test_two_visits_under_one_dummy_date_and_study_uid_are_two_exams(exam, read):
+    with pytest.raises(ScanError, match="2 studies"):
+        read(exam[0] + relabelled(exam[1], SeriesNumber=2))
