@@ -13,6 +13,7 @@ from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.findings import Findings, Link
 from LungCADLib.findings.nodule import Review
 from LungCADLib.findings.record import PriorRecord, Record
+from LungCADLib.findings.timeline import latest_prior
 from LungCADLib.imaging.geometry import as_point
 from LungCADLib.reports.options import ReportOptions
 from LungCADLib.storage.results import read_results, saved
@@ -121,9 +122,8 @@ def _without_prior(record: Record, date: datetime.date) -> Record:
 
 
 def _with_link(record: Record, current_id: int, prior_id: int, *, linked: bool) -> Record:
-    if not record.priors:
+    if not (latest := latest_prior(record.findings)):
         raise LungCADError("There is no prior to link a nodule to. Compare with one first.")
-    latest = record.findings.priors[0]
     statements.nodules_numbered(record.findings, [current_id])
     statements.nodules_numbered(latest.findings, [prior_id])
     return comparing.with_link(record, Link(latest.key, current_id, prior_id, linked))
