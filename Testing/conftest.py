@@ -1,3 +1,4 @@
+import os
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,12 @@ settings.register_profile(
     phases=[Phase.generate],
 )
 settings.load_profile("seeded")
+
+
+def pytest_xdist_setupnodes():
+    """Processes that each spin on every core slow one another severalfold."""
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
 
 
 @pytest.fixture(scope="session")

@@ -39,5 +39,5 @@ def test_a_case_is_read_from_analysis_to_a_final_results_folder(reader, small_pa
     reader.assert_all_agree()
 
     logic.choose(prior)
-    with pytest.raises(ComparisonError, match="would be later"):
+    with pytest.raises(LungCADError, match="would be later"):
         logic.compare(current)

@@ -94,7 +94,7 @@ class ResultNodes:
 
     def note_stamp(self, folder: Path, stamp: str) -> None:
         """In the scene, so that a reopened one can still be saved back to its folder."""
-        stamps = list((self.stamps | {folder: stamp}).items())
+        stamps = {str(key): one for key, one in (self.stamps | {folder: stamp}).items()}
         self.store.SetAttribute(STAMPS_ATTRIBUTE, urlencode(stamps, errors="surrogateescape"))
 
     def edits(self) -> list[Edit]:

@@ -10,7 +10,7 @@ from LungCADLib.findings.nodule import Nodule
 from LungCADLib.imaging.anatomy import Lobe
 from LungCADLib.reports import wording
 from LungCADLib.reports.growth_wording import history_facts
-from LungCADLib.reports.key_images import heat_map_planes, three_planes
+from LungCADLib.reports.key_images import heat_map_planes, planes_of, three_planes
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts
@@ -97,10 +97,24 @@ class DetailCard:
         if self._pictured != (reading, nodule.whole, nodule.solid_core, nodule.assessment):
             self._pictured = (reading, nodule.whole, nodule.solid_core, nodule.assessment)
             self._pictures.setText(
-                parts.inline_images(three_planes(reading.case.hu, nodule, THUMBNAIL_PIXELS))
+                parts.inline_images(
+                    three_planes(
+                        reading.case.hu,
+                        nodule,
+                        THUMBNAIL_PIXELS,
+                        planes_of(reading.findings.source),
+                    )
+                )
             )
             self._heat.setText(
-                parts.inline_images(heat_map_planes(reading.case.hu, nodule, THUMBNAIL_PIXELS))
+                parts.inline_images(
+                    heat_map_planes(
+                        reading.case.hu,
+                        nodule,
+                        THUMBNAIL_PIXELS,
+                        planes_of(reading.findings.source),
+                    )
+                )
             )
         heading = (nodule_name(nodule), f"{nodule.review}, {nodule.origin}")
         facts = [
