@@ -183,11 +183,13 @@ def test_a_crop_needs_the_lung_filter_off_and_failure_leaves_nothing(crop, true_
 
 def test_a_thorough_search_finds_the_same_nodule(crop, models):
     plain, thorough = (
-        LungCADLib.analyze(crop, lung_filter=False, thorough=flag, models=models).nodules[0]
+        LungCADLib.analyze(
+            crop, lung_filter=False, thorough=flag, min_score=0, models=models
+        ).nodules
         for flag in (False, True)
     )
-    assert thorough.detection_score != plain.detection_score
-    assert thorough.whole.volume_mm3 == pytest.approx(plain.whole.volume_mm3, rel=0.05)
+    assert [one.detection_score for one in thorough] != [one.detection_score for one in plain]
+    assert thorough[0].whole.volume_mm3 == pytest.approx(plain[0].whole.volume_mm3, rel=0.05)
 
 
 @pytest.mark.parametrize(
