@@ -9,7 +9,7 @@ from LungCADLib.imaging.alignment import Carry
 from LungCADLib.imaging.geometry import Volume, as_point
 from LungCADLib.imaging.outline import Outline
 from LungCADLib.imaging.patch_pairs import patch_pair
-from LungCADLib.imaging.subtraction import subtract
+from LungCADLib.imaging.subtraction import MISALIGNMENT_STEPS, subtract
 from LungCADLib.inference.detection.boxes import Candidate
 from LungCADLib.inference.detection.candidates import candidates_around
 from LungCADLib.inference.detection.pointing import outline_at
@@ -22,7 +22,6 @@ ABSENT_SHARE = 0.3
 # A weak candidate is shown for its change alone, so that must hold against a far larger error.
 PLAIN_SHARE = 0.2
 PLAIN_NOISES = 4
-PLAIN_MISALIGNMENT_STEPS = 0.7
 PLAIN_LIKENESS = 0.7
 
 
@@ -31,7 +30,7 @@ def has_plainly_gained(outline: Outline, hu: Volume, prior_hu: Volume, carry: Ca
     pair = patch_pair(outline, hu, prior_hu, carry)
     inside = pair.own.occupancy(outline)
     difference = subtract(pair, inside, inside)
-    error = PLAIN_NOISES * difference.noise + PLAIN_MISALIGNMENT_STEPS * difference.per_step
+    error = PLAIN_NOISES * difference.noise + MISALIGNMENT_STEPS * difference.per_step
     is_plain = difference.gain - error > PLAIN_SHARE * difference.own
     return is_plain and pair.likeness >= PLAIN_LIKENESS
 
