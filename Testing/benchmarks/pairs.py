@@ -1,6 +1,6 @@
 """Simulated pairs of whole scans, analysed once and kept, for `benchmarks.follow_up`.
 
-    python -m benchmarks.pairs DATA CACHE tuning|final        (from Testing/)
+    python -m benchmarks.pairs DATA CACHE tuning|final [SEED]     (from Testing/)
 
 Real nodules are implanted in two copies of a real scan. One copy is then posed anew, deformed as by
 another breath, and given another kernel, slice thickness and noise. In every other pair that copy
@@ -133,7 +133,7 @@ def analyse(scan, folder, days, models):
     LungCADLib.analyze(replace(scan, source=source), folder, models=models)
 
 
-def main(data, cache, which):
+def main(data, cache, which, seed=""):
     models = Models.load()
     cubes = Lidc(Path(data)).cubes("train" if which == "tuning" else "val")
     donors = [
@@ -145,7 +145,7 @@ def main(data, cache, which):
         if (folder / "truth.json").exists():
             continue
         folder.mkdir(parents=True, exist_ok=True)
-        rng = np.random.default_rng(zlib.crc32(f"{which} {name}".encode()))
+        rng = np.random.default_rng(zlib.crc32(f"{which} {name}{seed}".encode()))
         scan = read_scan(Path(data, "scans", name))
         lungs = segment_lungs(scan.hu, models.chest)
         scans, truth = simulate(
