@@ -21,7 +21,7 @@ from LungCADLib.storage.schema import FORMAT_2
 from support.files import REPOSITORY
 from support.records import RELEASED
 
-FOLDERS = sorted(file.parent for file in RELEASED.rglob("findings.json"))
+FOLDERS = sorted(file.parent for file in RELEASED.glob("format-*/*/findings.json"))
 FIELDS = ["id", "tracking_uid", "center_lps_mm", "long_axis_mm", "short_axis_mm", "volume_mm3"]
 FIELDS += ["detection_score", "type", "lobe", "review", "origin", "note", "follow_up"]
 
