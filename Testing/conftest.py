@@ -29,6 +29,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_setupnodes():
     """Processes that each spin on every core slow one another severalfold."""
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
