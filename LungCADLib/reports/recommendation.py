@@ -46,7 +46,7 @@ class Recommendation:
     @property
     def due_text(self) -> str:
         if self.due_months == NOW:
-            return "Due now."
+            return "" if self.action.startswith("Work up now") else "Due now."
         if not self.due_dates:
             return ""
         first, last = self.due_dates

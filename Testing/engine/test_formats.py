@@ -43,6 +43,7 @@ def essentials(document):
     return [
         document["status"],
         document["date"],
+        document.get("final"),
         document["unpaired_prior_nodules"],
         sorted(nodules),
     ]
