@@ -100,8 +100,6 @@ class Record:
         for uid, decision in self.decisions.nodules.items():
             if uid != decision.seen.uid or uid not in self.numbers:
                 raise ValueError("a decision belongs to no nodule")
-        if self.numbered().numbers != self.numbers:
-            raise ValueError("a finding has lost its number")
 
     @property
     def date(self) -> datetime.date | None:

@@ -63,7 +63,7 @@ def parse_record(content: str | bytes, name: str) -> Record:
         if (version := document["format_version"]) <= FORMAT_VERSION:
             if version == 1:
                 return format_1.migrated(document["state"])
-            return decode(Record, document["record"], FORMAT_2)
+            return decode(Record, document["record"], FORMAT_2).numbered()
     except (
         ValueError,
         LookupError,
