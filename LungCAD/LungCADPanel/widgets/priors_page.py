@@ -152,6 +152,7 @@ class PriorsPage:
         self._view = parts.Choice(
             "pair_view", [(one, one) for one in LEGENDS], guard(self._show_pictures)
         )
+        self._view.widget.setSizeAdjustPolicy(qt.QComboBox.AdjustToContents)
         self._frames: list[str] = []
         self._flicker = qt.QTimer(self._pictures)
         self._flicker.setInterval(FLICKER_MS)
