@@ -11,9 +11,8 @@ from LungCADLib.findings import comparing
 from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.copies import updated_copy
 from LungCADLib.findings.findings import Findings
-from LungCADLib.findings.pairing import is_reliable
+from LungCADLib.findings.pairing import may_be_another_patient
 from LungCADLib.findings.record import Record
-from LungCADLib.scans.identity import needs_matching_anatomy
 from LungCADLib.storage.results import Stored, check_replaceable, held_in, read_results, saved
 
 
@@ -43,7 +42,7 @@ def compare(
     for stored in sorted(earlier, key=lambda one: record.prior(one.record.uid) is None):
         try:
             record = comparing.with_prior(
-                record, _copy_of(stored.record), same_patient=same_patient, besides=given
+                record, stored.record.as_copy(), same_patient=same_patient, besides=given
             )
         except DifferentPatientError as error:
             raise DifferentPatientError(
@@ -81,20 +80,12 @@ def _in_date_order(folders: Sequence[str | Path]) -> list[Stored]:
 
 
 def _check_anatomy(findings: Findings, confirmed: Record) -> None:
-    """Identifiers that are blank, or that an anonymiser gives to everyone, prove nothing."""
     for prior in findings.priors:
-        patients = (findings.source.patient, prior.findings.source.patient)
-        if not (confirmed.prior(prior.key) or is_reliable(prior)) and needs_matching_anatomy(
-            *patients
-        ):
+        if not confirmed.prior(prior.key) and may_be_another_patient(findings, prior):
             raise DifferentPatientError(
                 f"The lungs do not match those of {prior.findings.source.acquisition.date}, and the "
                 "identifiers do not prove that it is one patient. If it is, pass --same-patient."
             )
-
-
-def _copy_of(record: Record) -> Record:
-    return replace(record, copied_decisions=record.decisions)
 
 
 def _with_work_of(held: Record, record: Record) -> Record:

@@ -8,7 +8,7 @@ from LungCADLib.api.planner import is_complete
 from LungCADLib.common.errors import NotReadyError
 from LungCADLib.common.rounding import counted
 from LungCADLib.findings.findings import Signature, Status
-from LungCADLib.findings.nodule import Review
+from LungCADLib.findings.nodule import Review, by_number
 from LungCADLib.findings.record import Record
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
@@ -27,9 +27,7 @@ def finalised(record: Record, reader: str | None = None, guideline: str = "") ->
     if findings.status is Status.NOT_ANALYSED and not findings.nodules:
         raise NotReadyError("The scan has not been analysed, so there is nothing to finalise.")
     if ids := [one.id for one in findings.nodules if one.review is Review.UNREVIEWED]:
-        raise NotReadyError(
-            f"Accept or reject nodule{'s' * (len(ids) > 1)} {', '.join(map(str, ids))} first.", ids
-        )
+        raise NotReadyError(f"Accept or reject {by_number(ids).lower()} first.", ids)
     if hidden := findings.hidden_by_threshold:
         raise NotReadyError(
             f"The raised threshold hides {counted(hidden, 'unreviewed finding')}. Lower it first."

@@ -83,7 +83,7 @@ class Runner:
                     stage(on_progress, "Aligning the scans", 0, 1),
                 )
             case tasks.FindCounterpart(handle, other, outline, alignment, from_prior):
-                carry = alignment.to_current if from_prior else alignment.to_prior
+                carry = alignment.carrying(from_prior=from_prior)
                 own_hu, other_hu = self.scan(handle).hu, self.scan(other).hu
                 return find_counterpart(outline, own_hu, other_hu, carry, self._models())
             case tasks.CheckCandidate(handle, prior, outline, alignment):

@@ -1,7 +1,7 @@
 """What only a reader can say, of a nodule or of the patient. None always means "not stated"."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from typing import Any
 
@@ -179,10 +179,10 @@ class Context:
 
     def updated(self, stated: "Context | None") -> "Context":
         """This context, with whatever `stated` says beyond the defaults."""
-        defaults = asdict(Context())
-        said = {
-            key: value
-            for key, value in asdict(stated or Context()).items()
-            if value is not defaults[key]
-        }
-        return replace(self, **said)
+        return replace(self, **stated_fields(stated or Context()))
+
+
+def stated_fields(said: Context | ReaderInput) -> dict[str, Any]:
+    """Those that differ from their defaults."""
+    values = {field: getattr(said, field.name) for field in fields(said)}
+    return {field.name: value for field, value in values.items() if value != field.default}

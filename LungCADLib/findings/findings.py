@@ -15,7 +15,7 @@ from LungCADLib.common.rounding import counted
 from LungCADLib.findings import ranking
 from LungCADLib.findings.clinical import Context, Sign
 from LungCADLib.findings.joint_outlines import JointOutlines, joint_key
-from LungCADLib.findings.nodule import Nodule, Review, new_uid
+from LungCADLib.findings.nodule import Nodule, Review, by_number, new_uid
 from LungCADLib.imaging.alignment import Alignment
 from LungCADLib.imaging.anatomy import Lungs
 from LungCADLib.imaging.geometry import Array, Grid, Point
@@ -165,6 +165,10 @@ class Findings:
         return [one for one in (*self.all_nodules, *self.unnumbered) if one.id not in self.ranks]
 
     @property
+    def is_threshold_raised(self) -> bool:
+        return self.min_score > self.default_min_score
+
+    @property
     def hidden_by_threshold(self) -> int:
         """How many more the default threshold would show."""
         return sum(one.detection_score >= self.default_min_score for one in self.hidden)
@@ -213,9 +217,7 @@ class Findings:
         }
         for doubt, applies in doubts.items():
             if ids := sorted(nodule.id for nodule in self.nodules if applies(nodule)):
-                warnings.append(
-                    f"Nodule{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}: {doubt}."
-                )
+                warnings.append(f"{by_number(ids)}: {doubt}.")
         return warnings
 
     @property
@@ -227,7 +229,7 @@ class Findings:
     def _gaps(self) -> list[str]:
         removed = bool(self.context.pneumonectomy)
         gaps = self.lungs.gaps(after_pneumonectomy=removed) if self.lungs else []
-        if self.status is Status.COMPLETE and self.min_score > self.default_min_score:
+        if self.status is Status.COMPLETE and self.is_threshold_raised:
             gaps.append(
                 f"The detection threshold was raised from {self.default_min_score:g} to "
                 f"{self.min_score:g}, which hides {counted(self.hidden_by_threshold, 'finding')}: "

@@ -40,10 +40,6 @@ class VolumeChange:
         return self.days > 0 and rounded(self.percent, 6) >= GROWTH_FROM_PERCENT
 
     @property
-    def is_shrinkage(self) -> bool:
-        return self.days > 0 and rounded(self.percent_of_later, 6) <= -GROWTH_FROM_PERCENT
-
-    @property
     def doublings_per_year(self) -> float | None:
         """The reciprocal doubling time, 365 / VDT. Unlike VDT it is finite for any change."""
         if self.days <= 0:

@@ -8,8 +8,6 @@ from LungCADLib.common.rounding import mean_diameter, rounded
 from LungCADLib.findings.clinical import Category, NoduleType, ReaderInput
 from LungCADLib.findings.growth import VolumeChange
 
-BY_DENSITY = [NoduleType.NON_SOLID, NoduleType.PART_SOLID, NoduleType.SOLID]
-
 
 @dataclass(frozen=True)
 class Size:
@@ -70,9 +68,6 @@ class Appearance:
     @property
     def solid_part(self) -> Size | None:
         return {NoduleType.SOLID: self.size, NoduleType.PART_SOLID: self.core}.get(self.type)
-
-    def is_more_solid_than(self, other: "Appearance") -> bool:
-        return BY_DENSITY.index(self.type) > BY_DENSITY.index(other.type)
 
 
 @dataclass(frozen=True)

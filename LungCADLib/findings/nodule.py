@@ -1,6 +1,7 @@
 """One finding, as it is shown: the models' view of it under the reader's decisions."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -57,6 +58,11 @@ class Assessment:
     heat_map: Volume | None = None
     signs: tuple[Sign, ...] = ()
     in_lingula: bool = False
+
+
+def by_number(ids: Sequence[int]) -> str:
+    """As in "Nodules 2, 5"."""
+    return f"Nodule{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}"
 
 
 def new_uid() -> str:

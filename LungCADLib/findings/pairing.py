@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from LungCADLib.findings.findings import CounterpartSearch, Findings, Prior
 from LungCADLib.findings.nodule import Nodule, Review
 from LungCADLib.imaging.geometry import Point, as_point
+from LungCADLib.scans.identity import needs_matching_anatomy
 
 MAPPING_ERROR_MM = 3.0
 EDGE_MM = 2.0
@@ -30,7 +31,7 @@ class FollowUp(StrEnum):
 class Pairing:
     """Attributes:
     partners: For the id of each paired current nodule, the prior's nodule.
-    current, prior: The follow_up of each reported nodule, by id.
+    current, prior: What has become of each reported nodule, by id.
     """
 
     partners: dict[int, Nodule]
@@ -101,10 +102,16 @@ def is_reliable(prior: Prior) -> bool:
     return prior.alignment is not None and prior.alignment.similarity >= MIN_SIMILARITY
 
 
+def may_be_another_patient(findings: Findings, prior: Prior) -> bool:
+    """The lungs do not match, and blank or shared identifiers prove nothing."""
+    patients = (findings.source.patient, prior.findings.source.patient)
+    return not is_reliable(prior) and needs_matching_anatomy(*patients)
+
+
 def place_of(prior: Prior, nodule: Nodule, *, from_prior: bool) -> Point:
     """Where a nodule of one scan lies in the other."""
     assert prior.alignment is not None
-    carry = prior.alignment.to_current if from_prior else prior.alignment.to_prior
+    carry = prior.alignment.carrying(from_prior=from_prior)
     return as_point(carry(nodule.center_lps_mm))
 
 

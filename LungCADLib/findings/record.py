@@ -152,6 +152,10 @@ class Record:
             return replace(self, priors=tuple(kept))
         return replace(self, priors=(prior, *self.priors))
 
+    def as_copy(self) -> "Record":
+        """For another folder. It remembers which decisions it came with."""
+        return replace(self, copied_decisions=self.decisions)
+
     def with_source(self, source: Source) -> "Record":
         """With the scan as it has been read again. A date that only this record knows is kept."""
         date = self.decisions.date or (None if source.acquisition.date else self.date)

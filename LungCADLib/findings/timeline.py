@@ -17,7 +17,7 @@ from LungCADLib.findings.findings import Findings, Prior
 from LungCADLib.findings.growth import VolumeChange, darcy_thompson
 from LungCADLib.findings.joint_outlines import JointOutlines
 from LungCADLib.findings.lesion import Appearance, Lesion, Size
-from LungCADLib.findings.nodule import Nodule, Origin
+from LungCADLib.findings.nodule import Nodule, Origin, by_number
 from LungCADLib.findings.pairing import FollowUp, Pairing, is_reliable, pair
 from LungCADLib.imaging.measurement import Measurement
 
@@ -267,7 +267,7 @@ class Timeline:
             warnings += [f"{name}: {warning}" for warning in prior.findings.source.warnings]
         if ids := [one.id for one in self.findings.nodules if self.trend(one) is Trend.UNCERTAIN]:
             warnings.append(
-                f"Nodule{'s' * (len(ids) > 1)} {', '.join(map(str, sorted(ids)))}: check the "
+                f"{by_number(sorted(ids))}: check the "
                 "outlines, which may not be of the same structure in both scans."
             )
         return warnings

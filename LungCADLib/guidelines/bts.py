@@ -13,13 +13,13 @@ from LungCADLib.findings.change_over_time import (
 )
 from LungCADLib.findings.clinical import NoduleType
 from LungCADLib.findings.lesion import Lesion, volume_change
+from LungCADLib.guidelines.perifissural import is_typical_node
 from LungCADLib.guidelines.risk import Risk
 from LungCADLib.guidelines.schedule import has_reached, in_months, next_scan, stable_for
 from LungCADLib.guidelines.verdict import NOW, Months, Verdict, most_pressing
 
 MIN_AGE_YEARS = 18
 SUBSOLID_GROWTH_FROM_MM = 2
-PERIFISSURAL_BELOW_MM = 10
 NONE = "No further follow-up."
 SURVEILLANCE = "CT at 3 months and at 1 year."
 SUBSOLID_SCANS = ((12, 12), (24, 24), (48, 48))
@@ -59,8 +59,7 @@ def _surveillance(rule: str, due: Months, action: str = "") -> Verdict:
 def _solid(lesion: Lesion, brock: Risk, herder: Risk) -> Verdict | None:
     """By its size and risk, until a year's stability, or a doubling time, has outweighed them."""
     now, days = lesion.now, stable_days(lesion)
-    is_node = lesion.reader.juxtapleural and now.size.mean_mm < PERIFISSURAL_BELOW_MM
-    if is_node and (not lesion.earlier or change_over_time(lesion).is_settled):
+    if is_typical_node(lesion):
         return _discharge("typical perifissural nodule")
     first = _first_solid(lesion, brock, herder)
     if first.urgency == NO_SCAN:

@@ -13,12 +13,12 @@ from LungCADLib.findings.change_over_time import (
 )
 from LungCADLib.findings.clinical import NoduleType
 from LungCADLib.findings.lesion import Lesion, Size
+from LungCADLib.guidelines.perifissural import is_typical_node
 from LungCADLib.guidelines.schedule import has_reached, in_months, next_scan, stable_for
 from LungCADLib.guidelines.verdict import NOW, Months, Verdict, most_pressing
 
 MIN_AGE_YEARS = 35
 GROWTH_FROM_MM = 2
-PERIFISSURAL_BELOW_MM = 10
 NONE = "No routine follow-up."
 COMPLETE = "Follow-up is complete."
 WORK_UP = "Work up now: consider PET/CT, tissue sampling or resection."
@@ -138,8 +138,7 @@ def _by_table(lesion: Lesion, multiple: bool, high_risk: bool) -> Verdict:
     now, size_mm, days = lesion.now, whole_mm(lesion.now.size), stable_days(lesion)
     rule = f"{'multiple' if multiple else 'single'} {now.type}, {size_mm} mm"
     if now.type is NoduleType.SOLID:
-        is_node = lesion.reader.juxtapleural and now.size.mean_mm < PERIFISSURAL_BELOW_MM
-        if is_node and (not lesion.earlier or change_over_time(lesion).is_settled):
+        if is_typical_node(lesion):
             return Verdict("Benign", "typical perifissural nodule", NONE)
         verdict = _solid_row(size_mm, multiple, high_risk).verdict(lesion, rule)
         is_first_and_large = size_mm > 8 and not has_reached(days, 3)

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict
-from typing import Any
 
+from LungCADLib.findings.clinical import stated_fields
 from LungCADLib.findings.findings import Signature
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.timeline import Timeline
@@ -30,7 +29,7 @@ def fingerprint(timeline: Timeline, advice: Advice) -> str:
         findings.source.acquisition.date,
         findings.covers_the_lungs,
         len(findings.pending_points),
-        _stated(findings.context),
+        dict(sorted(stated_fields(findings.context).items())),
         exam and exam.label,
         sorted(
             json.dumps([_described(nodule), timeline.follow_up(nodule), timeline.trend(nodule)])
@@ -55,9 +54,5 @@ def _described(nodule: Nodule) -> list[object]:
         if part
     ]
     score = nodule.assessment and round(nodule.assessment.malignancy, 4)
-    return [sizes, score, nodule.type, nodule.lobe, nodule.review, _stated(nodule.reader)]
-
-
-def _stated(said: Any) -> dict[str, object]:
-    defaults = asdict(type(said)())
-    return {name: value for name, value in sorted(asdict(said).items()) if value != defaults[name]}
+    said = dict(sorted(stated_fields(nodule.reader).items()))
+    return [sizes, score, nodule.type, nodule.lobe, nodule.review, said]

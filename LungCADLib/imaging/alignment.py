@@ -42,6 +42,9 @@ class Alignment:
             and np.array_equal(self.steps, other.steps)
         )
 
+    def carrying(self, *, from_prior: bool) -> Callable[[Array | Point], Array]:
+        return self.to_current if from_prior else self.to_prior
+
     def to_prior(self, points_lps_mm: Array | Point) -> Array:
         points = np.asarray(points_lps_mm, float)
         indices = self.grid.to_kji(points).reshape(-1, 3).T

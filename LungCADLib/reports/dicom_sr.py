@@ -6,7 +6,7 @@ the groups follow the segments, and what concerns the whole exam stands outside 
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from decimal import Decimal
 from typing import Any
 
@@ -15,7 +15,7 @@ from highdicom import sr
 
 from LungCADLib import __version__
 from LungCADLib.common.rounding import rounded
-from LungCADLib.findings.clinical import NoduleType
+from LungCADLib.findings.clinical import NoduleType, stated_fields
 from LungCADLib.findings.labels import outside_calibration
 from LungCADLib.findings.nodule import Nodule, new_uid
 from LungCADLib.imaging.measurement import Measurement
@@ -122,7 +122,7 @@ def _nodule_group(
         [
             *_texts(codes.OUTSIDE_CALIBRATION, outside_calibration(findings, nodule)),
             *_texts(codes.COMMENT, [nodule.reader.note]),
-            *container(codes.STATED, _stated(nodule.reader) | {"note": None}),
+            *container(codes.STATED, stated_fields(nodule.reader) | {"note": None}),
             *container(codes.ASSESSED, assessed),
             *container(codes.HISTORY, history),
         ]
@@ -200,7 +200,7 @@ def _exam(report: Report) -> sr.ContainerContentItem:
         *_texts(codes.WARNING, report.timeline.warnings),
         *_texts(codes.SCORE_BASIS, [findings.score_basis]),
         *_texts(codes.COMMENT, [wording.RESEARCH_USE]),
-        *container(codes.STATED, _stated(findings.context)),
+        *container(codes.STATED, stated_fields(findings.context)),
         *container(codes.DATED, {"date": date if date != findings.recorded_date else None}),
         *container(codes.SEARCHED, searched),
         *container(codes.FINALISED, _picked(signed, "fingerprint", "guideline") if signed else {}),
@@ -215,12 +215,6 @@ def _exam(report: Report) -> sr.ContainerContentItem:
 def _algorithm(report: Report) -> sr.AlgorithmIdentification:
     versions = [f"{name}={version}" for name, version in report.findings.models.items()]
     return sr.AlgorithmIdentification("LungCAD", __version__, versions)
-
-
-def _stated(statements: Any) -> dict[str, object]:
-    """The fields of a dataclass that differ from their defaults."""
-    values = {field: getattr(statements, field.name) for field in fields(statements)}
-    return {field.name: value for field, value in values.items() if value is not field.default}
 
 
 def _picked(holder: object, *names: str) -> dict[str, object]:

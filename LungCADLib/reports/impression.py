@@ -10,7 +10,7 @@ from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.guidelines.advice import LUNG_RADS
 from LungCADLib.guidelines.lung_rads import NEW_NODULES_SUGGESTING_INFECTION
 from LungCADLib.reports import prose, wording
-from LungCADLib.reports.recommendation import is_only_airless, is_threshold_raised, recommend
+from LungCADLib.reports.recommendation import is_only_airless, recommend
 from LungCADLib.reports.triage import BENIGN_SIGNS, Concern, Item, Triage
 
 MAX_SPELT_OUT = 2
@@ -227,7 +227,7 @@ def _gap(findings: Findings) -> str:
         return "The analysis failed"
     if findings.status is Status.NOT_ANALYSED:
         return "Not analysed: the lungs were not searched"
-    if is_threshold_raised(findings):
+    if findings.is_threshold_raised:
         return "The detection threshold was raised"
     if is_only_airless(findings):
         return "Part of the lung is airless"

@@ -84,10 +84,6 @@ def recommend(triage: Triage) -> Recommendation:
     )
 
 
-def is_threshold_raised(findings: Findings) -> bool:
-    return findings.min_score > findings.default_min_score
-
-
 def is_only_airless(findings: Findings) -> bool:
     """Whether the gap is one that no further scan would close."""
     lungs = findings.lungs
@@ -103,11 +99,7 @@ def _for_the_exam(triage: Triage) -> list[Step]:
     findings = triage.findings
     reasons = {findings.context.incomplete, triage.advice.incomplete}
     steps: list[Step] = []
-    if (
-        findings.status is not Status.COMPLETE
-        or not findings.lungs
-        or is_threshold_raised(findings)
-    ):
+    if findings.status is not Status.COMPLETE or not findings.lungs or findings.is_threshold_raised:
         steps.append(("Complete the search of the lungs.", NOW))
     elif is_only_airless(findings):
         steps.append(("Establish why part of the lung is airless.", NOW))

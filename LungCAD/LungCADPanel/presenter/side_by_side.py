@@ -93,7 +93,7 @@ class SideBySide:
         source, target = (
             reading.volume.node for reading in (self._shown[::-1] if from_prior else self._shown)
         )
-        carry = prior.alignment.to_current if from_prior else prior.alignment.to_prior
+        carry = prior.alignment.carrying(from_prior=from_prior)
         self._is_moving = True
         try:
             place = to_world(target, carry(from_world(source, center_of(leader))))

@@ -10,9 +10,9 @@ from LungCADLib.api.cohorts.tasks import Placed, Settings, counting_crashes
 from LungCADLib.api.completing import Completer
 from LungCADLib.common.errors import DifferentPatientError, explain
 from LungCADLib.findings import comparing
-from LungCADLib.findings.pairing import is_reliable
+from LungCADLib.findings.pairing import may_be_another_patient
 from LungCADLib.findings.record import Record
-from LungCADLib.scans.identity import identifier, needs_matching_anatomy, patient_key, real_date
+from LungCADLib.scans.identity import identifier, patient_key, real_date
 from LungCADLib.storage.ownership import digest_of
 from LungCADLib.storage.results import Stored, read_results, write_results
 
@@ -90,11 +90,9 @@ def _in_turn(priors: list[Stored]) -> Iterator[Stored]:
 
 
 def _compared(record: Record, earlier: Record, completer: Completer) -> Record:
-    copy = replace(earlier, copied_decisions=earlier.decisions)
-    record = completer.rescored(comparing.with_prior(record, copy))
+    record = completer.rescored(comparing.with_prior(record, earlier.as_copy()))
     record = completer.completed(record, where_possible=True)
     prior = comparing.held_prior(record, earlier)
-    patients = record.source.patient, earlier.source.patient
-    if prior and needs_matching_anatomy(*patients) and not is_reliable(prior.shown):
+    if prior and may_be_another_patient(record.findings, prior.shown):
         raise DifferentPatientError("Their lungs do not match, so the ID may be shared.")
     return record
