@@ -13,6 +13,9 @@ from LungCADLib.findings.findings import PendingPoint
 from LungCADLib.findings.joint_outlines import joint_key
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.findings.record import PriorRecord, Record
+from LungCADLib.findings.timeline import Timeline
+from LungCADLib.guidelines.advice import advise
+from LungCADLib.guidelines.signing import valid_signature
 from LungCADLib.imaging.alignment import Alignment
 from LungCADLib.imaging.geometry import Volume
 from LungCADLib.imaging.measurement import solid_core
@@ -66,6 +69,9 @@ def missing_steps(record: Record, pixels_of: PixelsOf) -> Iterator[Step]:
     for wanted in comparing.wanted_searches(record.findings):
         if wanted.prior_key in at_hand:
             yield _counterpart(wanted, scan, at_hand[wanted.prior_key])
+    for earlier, alignment in comparing.wanted_subtractions(record.findings):
+        if earlier.key in at_hand and not _is_final(record):
+            yield _subtraction(record, earlier.key, alignment, scan, at_hand[earlier.key])
     for pair in comparing.wanted_joint_outlines(record.findings):
         if pair.prior_key in at_hand:
             yield _joint_outlines(pair, scan, at_hand[pair.prior_key])
@@ -103,6 +109,14 @@ def with_heat_maps(record: Record, scan: Pixels, run_all: RunAll) -> tuple[Recor
 
 def is_complete(record: Record) -> bool:
     return next(missing_steps(record, lambda _: _Unread()), None) is None
+
+
+def _is_final(record: Record) -> bool:
+    """An exam that was signed without a subtraction, under an earlier release, stays as it is."""
+    if record.decisions.signature is None:
+        return False
+    timeline = Timeline(record.findings)
+    return valid_signature(timeline, advise(timeline)) is not None
 
 
 class _Unread:
@@ -191,6 +205,18 @@ def _counterpart(wanted: comparing.WantedSearch, scan: Pixels, prior_scan: Pixel
         ),
         lambda record, found: comparing.with_search_result(record, wanted, found),
         failure,
+    )
+
+
+def _subtraction(
+    record: Record, key: str, alignment: Alignment, scan: Pixels, prior_scan: Pixels
+) -> Step:
+    known = tuple(nodule.whole.outline for nodule in record.findings.shown)
+    return Step(
+        ("subtraction", key),
+        lambda: tasks.SubtractLungs(scan.handle, prior_scan.handle, alignment, known),
+        lambda record, found: comparing.with_subtraction(record, key, found),
+        "The scans could not be subtracted.",
     )
 
 

@@ -15,6 +15,7 @@ from LungCADLib.inference.detection.lungs import segment_lungs
 from LungCADLib.inference.joint_outlining import outline_jointly
 from LungCADLib.inference.malignancy.assessment import assess, heat_map
 from LungCADLib.inference.models import Models
+from LungCADLib.inference.new_lesions import new_lesions
 from LungCADLib.inference.pipeline import blank_output, search_scan
 from LungCADLib.inference.registration import register
 from LungCADLib.inference.search import nodule_at
@@ -92,6 +93,10 @@ class Runner:
             case tasks.CheckCandidate(handle, prior, outline, alignment):
                 hu, prior_hu = self.scan(handle).hu, self.scan(prior).hu
                 return has_plainly_gained(outline, hu, prior_hu, alignment.to_prior)
+            case tasks.SubtractLungs(handle, prior, alignment, known):
+                hu, prior_hu = self.scan(handle).hu, self.scan(prior).hu
+                lungs = self._required_lungs(handle)
+                return new_lesions(hu, prior_hu, lungs, alignment, known, self._models())
             case tasks.OutlineJointly(handle, prior, now, then, alignment, is_subsolid):
                 hu, prior_hu = self.scan(handle).hu, self.scan(prior).hu
                 return outline_jointly(now, then, hu, prior_hu, alignment, is_subsolid=is_subsolid)

@@ -111,6 +111,18 @@ class CheckCandidate(Task):
 
 
 @dataclass(frozen=True)
+class SubtractLungs(Task):
+    """Find the nodules that have appeared in `scan` since `prior_scan`, besides those `known`."""
+
+    result = tuple[Nodule, ...]
+    is_long = True
+    scan: str
+    prior_scan: str
+    alignment: Alignment
+    known: tuple[Outline, ...]
+
+
+@dataclass(frozen=True)
 class OutlineJointly(Task):
     """Outline a nodule of `scan` together with its partner in `prior_scan`."""
 

@@ -1,12 +1,12 @@
 """Add priors to a record, and note what is learnt about them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from LungCADLib.common.errors import DifferentPatientError
 from LungCADLib.findings.copies import updated_copy
 from LungCADLib.findings.decisions import StatedLink
-from LungCADLib.findings.findings import CounterpartSearch, Findings, Link, Prior
+from LungCADLib.findings.findings import CounterpartSearch, Findings, Link, Prior, Status
 from LungCADLib.findings.joint_outlines import JointResult
 from LungCADLib.findings.model_output import Detection, uid_from
 from LungCADLib.findings.nodule import UNNUMBERED, Nodule, Origin
@@ -18,6 +18,8 @@ from LungCADLib.scans.identity import patient_differences
 
 MIN_WEAK_SCORE = 0.1
 MIN_WEAK_MM = 4.0  # from this size Lung-RADS follows a new nodule
+# Stands among a prior's searches once the whole lungs have been subtracted.
+SUBTRACTED = CounterpartSearch("lungs", from_prior=False, found_lps_mm=None, is_tentative=True)
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,24 @@ def wanted_searches(findings: Findings) -> Iterator[WantedSearch]:
             for nodule in owner.nodules:
                 if follow_ups[nodule.id] is FollowUp.UNCHECKED:
                     yield WantedSearch(prior.key, nodule, from_prior, alignment)
+
+
+def wanted_subtractions(findings: Findings) -> Iterator[tuple[Prior, Alignment]]:
+    """The latest prior is subtracted from a scan that has been searched."""
+    if findings.status is Status.COMPLETE:
+        latest = latest_prior(findings)
+        for prior, alignment in _aligned_priors(findings):
+            if prior is latest and SUBTRACTED not in prior.searches:
+                yield prior, alignment
+
+
+def with_subtraction(record: Record, prior_key: str, found: Iterable[Nodule]) -> Record:
+    """What it has found is shown, and is then sought in the priors like any other nodule."""
+    for nodule in found:
+        record, _ = _pointing_out(record, nodule)
+    prior = record.prior(prior_key)
+    assert prior is not None
+    return record.with_prior_record(replace(prior, searches=(*prior.searches, SUBTRACTED)))
 
 
 def wanted_joint_outlines(findings: Findings) -> Iterator[WantedPair]:

@@ -76,7 +76,7 @@ class CounterpartSearch:
 
     Attributes:
         found_lps_mm: Its centre there; None if there is nothing.
-        is_tentative: A weak candidate was only checked for change, and nothing was outlined.
+        is_tentative: A weak candidate, or the whole lungs, were only checked for change.
     """
 
     outline_digest: str

@@ -28,7 +28,7 @@ class Origin(StrEnum):
     READER_ADDED = "reader-added"
     LISTED = "listed"  # measured at a point from a table
     IMPORTED = "imported"  # from a DICOM SEG and SR
-    COMPARISON = "found by comparison"  # at the place of a nodule in another scan
+    COMPARISON = "found by comparison"  # at another scan's nodule, or by subtracting that scan
 
 
 @dataclass(frozen=True)
