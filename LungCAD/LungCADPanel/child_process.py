@@ -40,6 +40,8 @@ class ChildProcess:
 
     def write(self, data: bytes) -> None:
         self._process.write(qt.QByteArray(data))
+        # Qt would hold it until the views are drawn, and the program could be working meanwhile.
+        self._process.waitForBytesWritten(0)
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -49,7 +51,11 @@ class ChildProcess:
         self._process.waitForFinished(3000)
 
     def _read_output(self) -> None:
-        self._on_output(self._process.readAllStandardOutput().data())
+        def read() -> None:
+            if not self._is_stopped and (data := self._process.readAllStandardOutput().data()):
+                self._on_output(data)
+
+        defer(read)  # since this may be within `write`
 
     def _read_errors(self) -> None:
         self._on_errors(self._process.readAllStandardError().data())

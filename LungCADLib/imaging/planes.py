@@ -55,6 +55,8 @@ def largest_plane(outline: Outline, long_axis: Axis, short_axis: Axis) -> PlaneS
         return axial
     stretch_mm = np.clip(2 * (slice_mm - THIN_SLICE_MM), 0, slice_mm)
     other_mm = np.sort(_lengths_mm(_turned(outline, AS_AXIAL[plane])) - [stretch_mm, 0])[::-1]
+    if other_mm.mean() - given_mm.mean() <= margin_mm:
+        return axial
     # Against the outline's own axes too: a reader who shortens them reveals no other plane.
     excess_mm = other_mm.mean() - max(given_mm.mean(), _lengths_mm(outline).mean())
     share = min(excess_mm / margin_mm - 1, 1)

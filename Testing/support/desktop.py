@@ -22,7 +22,7 @@ setCurrentSegmentID setActiveEffect setActiveEffectByName setEffectNameOrder rem
 setSegmentationNodeSelectorVisible setSourceVolumeNodeSelectorVisible
 setSpecifyGeometryButtonVisible setAddRemoveSegmentButtonsVisible setShow3DButtonVisible
 setSwitchToSegmentationsButtonVisible setMaskingSectionVisible setUndoEnabled
-setEffectColumnCount""".split()  # noqa: SIM905
+setEffectColumnCount effectByName activeEffect""".split()  # noqa: SIM905
 
 application = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
 _settings_folder = tempfile.TemporaryDirectory()

@@ -141,8 +141,10 @@ class WorkerClient:
 
     def _on_output(self, data: bytes) -> None:
         *lines, self._output = (self._output + data).split(b"\n")
-        for message in filter(None, map(protocol.from_line, lines)):
-            with self.around_reply():
+        if not (messages := list(filter(None, map(protocol.from_line, lines)))):
+            return
+        with self.around_reply():  # so replies that come together are drawn once
+            for message in messages:
                 if message["id"] in self._open:
                     self._deliver(message)
 

@@ -1,7 +1,7 @@
 """The segmentation: a segment for each reported nodule, and one for each solid core."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,13 +81,11 @@ class NoduleSegments:
             for key, one in wanted.items()
             if not _is_labelled(segmentation.GetSegment(key), one)
         ]
-        # A view that is told late of a removed labelmap crashes too.
-        with self._told_at_once(not self.node.GetDisplayNode()):
+        with self._told_at_once(len({*removed, *replaced, *relabelled}) > 1):
             for key in removed:
                 segmentation.RemoveSegment(key)
             for key in replaced:
                 self._replace(key, wanted[key], volume_grid)
-        with self._told_at_once(len(relabelled) > 1):
             for key in relabelled:
                 _label(segmentation.GetSegment(key), wanted[key])
         for key in unwanted:
@@ -96,8 +94,15 @@ class NoduleSegments:
         if is_displayed and not self.node.GetDisplayNode():
             styles.style_segmentation(self.node)
 
-    def _told_at_once(self, is_held: bool) -> AbstractContextManager[object]:
-        return slicer.util.NodeModify(self.node) if is_held else nullcontext()
+    @contextmanager
+    def _told_at_once(self, is_held: bool) -> Iterator[None]:
+        """Views point to each labelmap until they are told, and crash if it was freed meanwhile."""
+        segmentation = self.node.GetSegmentation()
+        segments = map(segmentation.GetSegment, segmentation.GetSegmentIDs() if is_held else ())
+        kept_alive = [segment.GetRepresentation(LABELMAP) for segment in segments]
+        with slicer.util.NodeModify(self.node) if is_held else nullcontext():
+            yield
+        kept_alive.clear()
 
     def _replace(self, key: str, wanted: _Segment, volume_grid: Grid) -> None:
         segmentation, outline = self.node.GetSegmentation(), wanted.outline

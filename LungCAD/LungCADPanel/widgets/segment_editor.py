@@ -1,6 +1,7 @@
 """Slicer's Segment Editor, inside the panel and reduced to what an outline needs."""
 
 from collections.abc import Callable
+from typing import Any
 
 import slicer
 
@@ -10,6 +11,16 @@ from LungCADPanel.widgets import parts
 
 EFFECTS = ["Paint", "Erase", "Draw", "Scissors", "Smoothing", "Margin", "Islands"]
 SINGLETON_TAG = "LungCAD"
+
+
+class _WithoutVolume:
+    """An effect's link to its editor, by which it cannot read the volume."""
+
+    def __init__(self, effect: Any) -> None:
+        self._effect = effect
+
+    def __getattr__(self, name: str) -> Any:
+        return (lambda: None) if name == "sourceVolumeImageData" else getattr(self._effect, name)
 
 
 class SegmentEditor:
@@ -39,6 +50,8 @@ class SegmentEditor:
             editor.setCurrentSegmentID(segment_id)
         if before is None:
             editor.setActiveEffectByName("Paint")
+            if brush := editor.activeEffect():
+                brush.defaultModifierLabelmap()  # allocated now, or the first stroke would wait
         self._target = (segmentation, segment_id)
 
     def stop(self) -> None:
@@ -66,6 +79,9 @@ class SegmentEditor:
         editor.setMRMLScene(self._scene)
         editor.setEffectNameOrder(EFFECTS)
         editor.unorderedEffectsVisible = False
+        # Though hidden, it would copy the whole volume and search it for its range.
+        threshold = editor.effectByName("Threshold").self()
+        threshold.scriptedEffect = _WithoutVolume(threshold.scriptedEffect)
         editor.setEffectColumnCount(2)
         editor.setSegmentationNodeSelectorVisible(False)
         editor.setSourceVolumeNodeSelectorVisible(False)

@@ -133,6 +133,24 @@ def a_scene_can_be_closed_while_painting(desk):
         assert desk.editor.activeEffect() is None
 
 
+def many_segments_come_and_go_at_once_while_they_are_displayed(desk):
+    desk.open_real_scan()
+    desk.select(1)
+    editor, usual = desk.own_editor(), len(desk.findings.nodules)
+    slider = desk.widget("sensitivity")
+    for value in (slider.maximum, slider.value) * 2:
+        slider.setValue(value)
+        desk.wait()
+        segments = desk.segmentation.GetSegmentation().GetNumberOfSegments()
+        cores = sum(one.solid_core is not None for one in desk.findings.nodules)
+        assert segments == len(desk.findings.nodules) + cores
+        assert (len(desk.findings.nodules) > usual + 1) == (value == slider.maximum)
+        desk.pixels("Red")
+    before = desk.findings.nodule(1).whole
+    desk.dab(editor, before.long_axis.end_lps_mm, 6)
+    assert desk.findings.nodule(1).whole.volume_mm3 > before.volume_mm3
+
+
 def undo_while_painting_keeps_the_brush(desk):
     desk.open_real_scan()
     desk.select(1)
