@@ -86,7 +86,8 @@ def _rows(report: Report) -> Iterator[tuple[Row, Findings, Nodule]]:
                 change.earlier,
             )
     for nodule, follow_up in timeline.unpaired_in_latest_prior():
-        prior = findings.priors[0].findings
+        assert timeline.latest_prior is not None
+        prior = timeline.latest_prior.findings
         yield (
             _measured(prior, nodule, "prior")
             | {"tracking_uid": nodule.tracking_uid, "change": follow_up},

@@ -1,5 +1,6 @@
 """`lungcad compare`, on simulated exams of a generated chest."""
 
+import csv
 import datetime
 import json
 from dataclasses import replace
@@ -12,14 +13,16 @@ from LungCADLib.common.errors import ComparisonError, DifferentPatientError, Res
 from LungCADLib.findings import comparing
 from LungCADLib.findings.change_over_time import Trend
 from LungCADLib.findings.clinical import Context
-from LungCADLib.findings.findings import Link
+from LungCADLib.findings.findings import Link, Prior
 from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.nodule import Origin, Review
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
 from LungCADLib.inference.counterparts import find_counterpart
+from LungCADLib.reports.content import Report
 from LungCADLib.reports.growth_wording import vdt_text
+from LungCADLib.reports.spreadsheet import nodules_csv
 from LungCADLib.scans.phantom import chest_phantom
 from support.files import assert_refused, lungcad, write_image
 from support.records import rewritten, with_nodules
@@ -207,6 +210,14 @@ def test_same_day_unchanged_and_shrinking_pairs_give_words(exams, timeline):
     swapped = replace(change, partner=change.nodule, nodule=change.partner, joint=None)
     assert vdt_text(swapped) == "smaller"
     assert timeline.latest_change(exams.nodule(timeline.findings, "stable")).within_error
+
+
+def test_a_resolved_nodule_is_exported_with_its_own_scan_beside_a_same_day_prior(timeline):
+    findings = timeline.findings
+    again = Prior(replace(findings, priors=(), key="another kernel"))
+    content = nodules_csv(Report(replace(findings, priors=(again, *findings.priors))))
+    rows = csv.DictReader(content.decode("utf-8-sig").splitlines())
+    assert [one["date"] for one in rows if one["change"] == "resolved"] == ["2023-03-01"]
 
 
 def test_a_prior_that_another_model_scored_is_rescored(exams, models, tmp_path):
