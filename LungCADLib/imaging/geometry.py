@@ -262,6 +262,14 @@ def bounding_region(mask: Array, margin: int = 0) -> Region:
     return tuple(region)
 
 
+def half_sphere(count: int) -> Array:
+    """Evenly spread unit vectors (count, 3) whose first part is positive, on a Fibonacci spiral."""
+    index = np.arange(count) + 0.5
+    height, turn = index / count, index * np.pi * (3 - np.sqrt(5))
+    radius = np.sqrt(1 - height**2)
+    return np.column_stack([height, radius * np.cos(turn), radius * np.sin(turn)])
+
+
 def _interpolated_by_axis(values: Array, places: list[Array]) -> Array:
     """At given indices along each axis. For grids that are not turned, it is thrice as quick as ITK."""
 

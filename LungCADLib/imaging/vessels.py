@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.imaging.geometry import Array
+from LungCADLib.imaging.geometry import Array, half_sphere
 
 DIRECTIONS = 200
 BEYOND_STEPS = (0, 2, 4)  # how far outside the outline a line is followed
@@ -59,7 +59,7 @@ def _exits(voxels: Array, lesion: Array) -> Array:
     center = lesion.mean(axis=0)
     offsets = lesion - center
     variances, axes = np.linalg.eigh(offsets.T @ offsets / len(offsets) + np.eye(3) / 12)
-    directions, exits = _half_sphere(), []
+    directions, exits = half_sphere(DIRECTIONS), []
     for beyond in BEYOND_STEPS:
         to_unit_ball = axes / (np.sqrt(5 * variances) + beyond)
         starts, steps = (voxels - center) @ to_unit_ball, directions @ to_unit_ball
@@ -71,11 +71,3 @@ def _exits(voxels: Array, lesion: Array) -> Array:
         for along in (nearest - half_chords, nearest + half_chords):
             exits.append(voxels[:, None] + along[..., None] * directions)
     return np.array(exits)
-
-
-def _half_sphere() -> Array:
-    """Evenly spread unit vectors, on a Fibonacci spiral."""
-    index = np.arange(DIRECTIONS) + 0.5
-    height, turn = index / DIRECTIONS, index * np.pi * (3 - np.sqrt(5))
-    radius = np.sqrt(1 - height**2)
-    return np.column_stack([height, radius * np.cos(turn), radius * np.sin(turn)])

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from LungCADLib.findings.clinical import NoduleType, Sign
 from LungCADLib.imaging.anatomy import Lungs
-from LungCADLib.imaging.geometry import Volume
+from LungCADLib.imaging.geometry import Volume, half_sphere
 from LungCADLib.imaging.masks import depth_mm, filled_in_slices, sphere_diameter_mm
 from LungCADLib.imaging.measurement import CALCIUM_FROM_HU, shell_hu, smoothed_hu
 from LungCADLib.imaging.outline import Outline
@@ -35,6 +35,7 @@ APEX_MM = 25.0
 MAX_SCAR_MM = 25.0
 MIN_BAND_ELONGATION = 3.2
 MIN_NODE_ELONGATION = 1.35  # a lymph node is oval or triangular, not round
+FISSURE_PLANES = 400
 MIN_FISSURE_SHARE = 0.65  # noise alone gives a third
 
 
@@ -165,11 +166,9 @@ def _wall_share(outline: Outline, hu: Volume) -> float:
 
 def _lies_on_fissure(outline: Outline, hu: Volume, size_mm: float) -> bool:
     """Whether some plane through the nodule is denser, all around it, than those to either side."""
-    turns = np.arange(400)
-    height, bearing = (turns + 0.5) / len(turns), turns * np.pi * (3 - np.sqrt(5))
-    level = np.sqrt(1 - height**2)
-    normals = np.column_stack([level * np.cos(bearing), level * np.sin(bearing), height])
-    across = np.column_stack([-np.sin(bearing), np.cos(bearing), 0 * height])
+    normals = half_sphere(FISSURE_PLANES)[:, ::-1]
+    across = np.cross(normals, [0, 0, 1])
+    across /= np.linalg.norm(across, axis=1, keepdims=True)
     angles = np.linspace(0, 2 * np.pi, 20, endpoint=False)[:, None, None]
     ring = np.cos(angles) * across + np.sin(angles) * np.cross(normals, across)
     disc = np.concatenate([ring * (size_mm / 2 + beyond_mm) for beyond_mm in (3, 5, 7, 9)])
