@@ -44,7 +44,8 @@ class LungCAD(ScriptedLoadableModule):
             "press Analyze. Research software, not a medical device."
         )
         parent.acknowledgementText = (
-            "Trained on LIDC-IDRI (The Cancer Imaging Archive, CC BY 3.0) and LUNA16 (CC BY 4.0)."
+            "Trained on LIDC-IDRI and other collections of The Cancer Imaging Archive, and on LUNA16. "
+            "Each model's card names its data and their licences."
         )
         slicer.app.connect("startupCompleted()", _await_work)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from enum import StrEnum
 
 from LungCADLib.common.rounding import rounded, signed
 from LungCADLib.findings.clinical import Sign
@@ -14,8 +15,27 @@ from LungCADLib.findings.timeline import Change, Timeline
 from LungCADLib.guidelines.advice import Advice
 from LungCADLib.reports import growth_wording, wording
 
-UPDATED_TITLE = growth_wording.WITH_FOLLOW_UP
 SIGN_WORDS = {sign: sign.name.lower().replace("_", " ") for sign in Sign}
+
+
+class Title(StrEnum):
+    """Of the columns that other tables are made from."""
+
+    RANK = "Rank"
+    NUMBER = "No."
+    MALIGNANCY = "Malignancy"
+    WITH_FOLLOW_UP = growth_wording.WITH_FOLLOW_UP
+    CHANGE = "Change"
+    LONG = "Long (mm)"
+    SHORT = "Short (mm)"
+    MEAN = "Mean (mm)"
+    VOLUME = "Volume (mm³)"
+    TYPE = "Type"
+    LOOKS = "Looks"
+    LOBE = "Lobe"
+    GROWTH = "Growth (%)"
+    VDT = "VDT (days)"
+    DARCY_THOMPSON = "D'Arcy Thompson (research)"
 
 
 @dataclass(frozen=True)
@@ -40,30 +60,32 @@ def table_columns(timeline: Timeline, advice: Advice, *, growth: bool = True) ->
     """Category and change stand beside the score, so that a low rank cannot bury them."""
     findings = timeline.findings
     columns = [
-        Column("Rank", lambda nodule: _rank(findings, nodule)),
-        Column("No.", lambda nodule: _number(nodule.id)),
+        Column(Title.RANK, lambda nodule: _rank(findings, nodule)),
+        Column(Title.NUMBER, lambda nodule: _number(nodule.id)),
         Column(
-            "Malignancy",
+            Title.MALIGNANCY,
             lambda one: Cell(wording.malignancy_text(findings, one), findings.malignancy(one)),
         ),
     ]
     if timeline.priors:
-        columns.append(Column(UPDATED_TITLE, lambda nodule: _updated(timeline, nodule)))
+        columns.append(Column(Title.WITH_FOLLOW_UP, lambda nodule: _updated(timeline, nodule)))
     if advice.leading:
         columns.append(Column(advice.leading, lambda nodule: _category(advice, nodule)))
     if timeline.priors:
         columns.append(
-            Column("Change", lambda nodule: Cell(growth_wording.follow_up_text(timeline, nodule)))
+            Column(
+                Title.CHANGE, lambda nodule: Cell(growth_wording.follow_up_text(timeline, nodule))
+            )
         )
     has_signs = any(map(findings.signs, findings.shown))
     columns += [
-        Column("Long (mm)", lambda nodule: _number(nodule.whole.long_axis_mm, 1)),
-        Column("Short (mm)", lambda nodule: _number(nodule.whole.short_axis_mm, 1)),
-        Column("Mean (mm)", lambda nodule: _number(nodule.whole.reported_mean_mm, 1)),
-        Column("Volume (mm³)", lambda nodule: _number(nodule.whole.volume_mm3)),
-        Column("Type", _type),
-        *([Column("Looks", lambda nodule: _looks(findings, nodule))] if has_signs else []),
-        Column("Lobe", lambda nodule: Cell(nodule.lobe or "")),
+        Column(Title.LONG, lambda nodule: _number(nodule.whole.long_axis_mm, 1)),
+        Column(Title.SHORT, lambda nodule: _number(nodule.whole.short_axis_mm, 1)),
+        Column(Title.MEAN, lambda nodule: _number(nodule.whole.reported_mean_mm, 1)),
+        Column(Title.VOLUME, lambda nodule: _number(nodule.whole.volume_mm3)),
+        Column(Title.TYPE, _type),
+        *([Column(Title.LOOKS, lambda nodule: _looks(findings, nodule))] if has_signs else []),
+        Column(Title.LOBE, lambda nodule: Cell(nodule.lobe or "")),
         Column(
             "Image", lambda nodule: _number(findings.source.image_number_at(nodule.center_lps_mm))
         ),
@@ -106,9 +128,9 @@ def _growth_columns(timeline: Timeline) -> list[Column]:
     return [
         size_column("Δ mean (mm)", lambda change: _difference(change.diameter_mm, 1)),
         size_column("Δ volume (mm³)", lambda change: _difference(change.volume.change_mm3)),
-        size_column("Growth (%)", lambda change: _difference(change.volume.percent)),
+        size_column(Title.GROWTH, lambda change: _difference(change.volume.percent)),
         *([mass] if has_subsolid else []),
-        column("VDT (days)", lambda one: Cell(growth_wording.vdt_text(one), one.vdt_days)),
+        column(Title.VDT, lambda one: Cell(growth_wording.vdt_text(one), one.vdt_days)),
         size_column("Doublings a year", lambda one: _difference(one.volume.doublings_per_year, 2)),
         column("NELSON growth", lambda change: Cell(change.nelson_category or "")),
         column(
@@ -116,7 +138,7 @@ def _growth_columns(timeline: Timeline) -> list[Column]:
             lambda one: _difference(one.malignancy and 100 * one.malignancy, 1),
         ),
         column(
-            "D'Arcy Thompson (research)",
+            Title.DARCY_THOMPSON,
             lambda one: Cell(growth_wording.darcy_text(one), one.darcy_thompson),
         ),
     ]

@@ -104,12 +104,17 @@ def updated_note(timeline: Timeline) -> list[str]:
 
 def history_facts(timeline: Timeline, nodule: Nodule) -> list[tuple[str, str]]:
     """As (title, text); nothing without a prior."""
-    facts = [
-        (WITH_FOLLOW_UP, updated_text(timeline, nodule)),
-        ("Change", trend_text(timeline, nodule)),
-        *((f"Since {one.date}", change_text(one)) for one in timeline.changes(nodule)),
-    ]
-    return [(title, text) for title, text in facts if text]
+    overall = [("Change", text)] if (text := trend_text(timeline, nodule)) else []
+    return [*updated_facts(timeline, nodule), *overall, *change_facts(timeline, nodule)]
+
+
+def updated_facts(timeline: Timeline, nodule: Nodule) -> list[tuple[str, str]]:
+    return [(WITH_FOLLOW_UP, text)] if (text := updated_text(timeline, nodule)) else []
+
+
+def change_facts(timeline: Timeline, nodule: Nodule) -> list[tuple[str, str]]:
+    """One for each prior that has it, the latest first."""
+    return [(f"Since {one.date}", change_text(one)) for one in timeline.changes(nodule)]
 
 
 def overview(timeline: Timeline) -> list[str]:

@@ -85,12 +85,16 @@ def explanation_facts(nodule: Nodule) -> list[tuple[str, str]]:
         return []
     spread = assessment.spread
     facts = {
-        "Reasons": reasons_for(assessment),
         "Suspicion": f"radiologists would rate it about {rounded(assessment.suspicion, 1)} out of 5",
         "Agreement": spread
         and f"the models give from {percent(spread[0])} to {percent(spread[1])}",
     }
-    return [(title, text) for title, text in facts.items() if text]
+    return reason_facts(nodule) + [(title, text) for title, text in facts.items() if text]
+
+
+def reason_facts(nodule: Nodule) -> list[tuple[str, str]]:
+    reasons = reasons_for(nodule.assessment) if nodule.assessment and not nodule.is_mass else ""
+    return [("Reasons", reasons)] if reasons else []
 
 
 def size_text(measured: Measurement) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 
 from LungCADLib.findings.nodule import Nodule, Review
-from LungCADLib.reports.columns import UPDATED_TITLE, Cell, Column
+from LungCADLib.reports.columns import Cell, Column, Title
 from LungCADLib.reports.prose import TIMES
 
-TYPE = "Type"
 REVIEW_SIGNS = {Review.UNREVIEWED: "○", Review.ACCEPTED: "✔", Review.REJECTED: "✖"}
 
 Text = Callable[[Nodule], str]
@@ -38,35 +37,38 @@ def brief_columns(columns: list[Column], category: str) -> list[Column]:
         return f"{REVIEW_SIGNS[nodule.review]} {nodule.id}"
 
     def axes(nodule: Nodule) -> str:
-        return f"{text('Long (mm)')(nodule)} {TIMES} {text('Short (mm)')(nodule)}"
+        return f"{text(Title.LONG)(nodule)} {TIMES} {text(Title.SHORT)(nodule)}"
 
     def doubling(nodule: Nodule) -> str:
         """The trend above it says why there is none."""
-        cell = full["VDT (days)"].cell(nodule)
+        cell = full[Title.VDT].cell(nodule)
         return f"VDT {cell.text.replace(' (advisory)', '?')} d" if cell.number else ""
 
     def darcy_thompson(nodule: Nodule) -> str:
-        return text("D'Arcy Thompson (research)")(nodule).replace(" (", "\n").removesuffix(")")
+        return text(Title.DARCY_THOMPSON)(nodule).replace(" (", "\n").removesuffix(")")
+
+    def extended(title: Title, *texts: Text, joint: str = "\n") -> Column:
+        return column(title, title, text(title), *texts, joint=joint)
 
     categories = [column(category.replace("-", "-\n"), category, text(category))] * bool(category)
-    if "Change" not in full:
+    if Title.CHANGE not in full:
         return [
-            column("No.", "Rank", number),
-            full["Malignancy"],
+            column(Title.NUMBER, Title.RANK, number),
+            full[Title.MALIGNANCY],
             *categories,
-            column(f"Long {TIMES} short\n(mm)", "Long (mm)", axes),
-            full["Mean (mm)"],
-            full["Volume (mm³)"],
-            full["Lobe"],
-            column(TYPE, TYPE, text(TYPE), text("Looks"), joint=", "),
+            column(f"Long {TIMES} short\n(mm)", Title.LONG, axes),
+            full[Title.MEAN],
+            full[Title.VOLUME],
+            full[Title.LOBE],
+            extended(Title.TYPE, text(Title.LOOKS), joint=", "),
         ]
     return [
-        column("No.\nLobe", "Rank", number, text("Lobe")),
-        column("Malignancy", "Malignancy", text("Malignancy"), text(UPDATED_TITLE, "→ {}")),
+        column("No.\nLobe", Title.RANK, number, text(Title.LOBE)),
+        extended(Title.MALIGNANCY, text(Title.WITH_FOLLOW_UP, "→ {}")),
         *categories,
-        column("Diameter\n(mm)", "Mean (mm)", text("Mean (mm)"), axes),
-        column("Volume\n(mm³)", "Volume (mm³)", text("Volume (mm³)"), text("Growth (%)", "{}%")),
-        column("Growth", "Growth (%)", text("Change"), doubling),
-        column("D'Arcy\nThompson", "D'Arcy Thompson (research)", darcy_thompson),
-        column(TYPE, TYPE, text(TYPE), text("Looks")),
+        column("Diameter\n(mm)", Title.MEAN, text(Title.MEAN), axes),
+        extended(Title.VOLUME, text(Title.GROWTH, "{}%")),
+        column("Growth", Title.GROWTH, text(Title.CHANGE), doubling),
+        column("D'Arcy\nThompson", Title.DARCY_THOMPSON, darcy_thompson),
+        extended(Title.TYPE, text(Title.LOOKS)),
     ]

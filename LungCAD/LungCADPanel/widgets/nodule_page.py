@@ -10,9 +10,7 @@ from LungCADLib.findings.clinical import BenignFeature, NoduleType
 from LungCADLib.findings.labels import nodule_name
 from LungCADLib.findings.nodule import Nodule
 from LungCADLib.imaging.anatomy import Lobe
-from LungCADLib.reports import wording
-from LungCADLib.reports.columns import UPDATED_TITLE
-from LungCADLib.reports.growth_wording import history_facts
+from LungCADLib.reports import growth_wording, wording
 from LungCADLib.reports.key_images import field_of_view_mm, focus_lps_mm, key_image, planes_of
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.review import ReviewActions
@@ -138,13 +136,16 @@ class NodulePage:
 
 def _facts(reading: Reading, nodule: Nodule) -> list[tuple[str, str]]:
     """With the latest prior alone, and the leading guideline's rule. *Details* has the rest."""
-    history = history_facts(reading.timeline, nodule)
-    updated = [fact for fact in history if fact[0] == UPDATED_TITLE]
-    since = [fact for fact in history if fact[0].startswith("Since")]
+    timeline = reading.timeline
     verdict = reading.advice.category_of(nodule.id)
     rule = [(reading.advice.leading, f"{verdict.label}: {verdict.rule}")] if verdict else []
-    reasons = [fact for fact in wording.explanation_facts(nodule) if fact[0] == "Reasons"]
-    return [*wording.nodule_facts(reading.findings, nodule), *reasons, *updated, *since[:1], *rule]
+    return [
+        *wording.nodule_facts(reading.findings, nodule),
+        *wording.reason_facts(nodule),
+        *growth_wording.updated_facts(timeline, nodule),
+        *growth_wording.change_facts(timeline, nodule)[:1],
+        *rule,
+    ]
 
 
 def _hint(reading: Reading | None) -> str:

@@ -7,9 +7,9 @@ from LungCADLib.findings.labels import REVIEW_COLORS
 from LungCADLib.findings.nodule import Review
 from LungCADLib.guidelines.advice import LUNG_RADS, NELSON
 from LungCADLib.reports import growth_wording, wording
-from LungCADLib.reports.columns import Column
+from LungCADLib.reports.columns import Column, Title
 from LungCADLib.reports.content import Report
-from LungCADPanel.presenter.brief_table import TYPE, brief_columns
+from LungCADPanel.presenter.brief_table import brief_columns
 from LungCADPanel.presenter.review import ReviewActions
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.widgets import parts
@@ -142,7 +142,7 @@ class NoduleTable:
             item = qt.QTableWidgetItem(text)
             item.setFont(font)
             item.setToolTip(text)
-            if self._titles[column] != TYPE:
+            if self._titles[column] != Title.TYPE:
                 item.setData(qt.Qt.TextAlignmentRole, int(qt.Qt.AlignCenter))
             if column == 0 and review is not Review.UNREVIEWED:  # as its ring is coloured
                 item.setForeground(qt.QBrush(qt.QColor.fromRgbF(*REVIEW_COLORS[review])))
@@ -158,7 +158,7 @@ class NoduleTable:
             lines = {line for text in (title, *cells) for line in text.split("\n")}
             width = max(map(metrics.horizontalAdvance, lines)) + CELL_PADDING
             most = WIDEST_LETTERS * parts.letter_width() if is_brief else width
-            is_rest = is_brief and title == TYPE
+            is_rest = is_brief and title == Title.TYPE
             table.setColumnWidth(column, 1 if is_rest else min(width, most))
         table.verticalHeader().setDefaultSectionSize(most_lines * parts.line_height() + ROW_PADDING)
         direction = qt.Qt.DescendingOrder if self._descending else qt.Qt.AscendingOrder
