@@ -1,6 +1,6 @@
 """Train the chest network on labelled chests that are posed, cropped and made ill at random."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +20,25 @@ from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.training import chests as labelling
 from LungCADLib.training import region_growing as growing
 from LungCADLib.training.augment import in_another_phase, log_uniform, reacquire
-from LungCADLib.training.chests import Chest, ChestLabels
-from LungCADLib.training.diseases import blank_slab, diseased, with_cushions, with_gas
+from LungCADLib.training.chests import AORTA_RADIUS_MM, Chest, ChestLabels, Tissue
+from LungCADLib.training.diseases import (
+    MAX_LEVELLED_BLOOD_HU,
+    blank_slab,
+    diseased,
+    unenhanced,
+    with_cushions,
+    with_gas,
+)
 from LungCADLib.training.fissures import below_fissures_mm
 from LungCADLib.training.loop import OnStep, as_batch, fit
 from LungCADLib.training.tumours import Tumour, transplanted
+from LungCADLib.training.warping import Warp, bend, swollen
 
 PHANTOM_SHARE = 0.03
 FLIP_SHARES = (0.14, 0.14, 0.35)  # upside down, back to front, mirrored
+UNENHANCED_SHARE = 0.3
+WIDE_AORTA_SHARE = 0.4
+FIRM_WEIGHT = 2.5  # so much opaque lung is painted that the aorta and the heart would pass for it
 FISSURE_BLUR_MM = 3.0
 # Batches are too small for their statistics to stand for a scan's, so these are then fixed.
 FIXED_STATISTICS_FROM = 0.5
@@ -118,33 +129,33 @@ def _sample(
     chest = source.chest
     flips = (rng.random(3) < FLIP_SHARES) & may_flip
     grid = _posed(chest, shape, flips, rng)
-    hu = chest.hu.resampled(grid).values
-    lungs, airways, doubtful, is_left = (
-        mask.resampled(grid).values
-        for mask in (
-            *map(chest.volume, (chest.lungs, chest.airways, chest.doubtful)),
-            source.is_left,
-        )
-    )
+    warp = Warp(_bent(chest, grid, rng), grid, chest.hu.grid)
+    coarse = replace(warp, source=source.body.grid)
+    hu, lungs, airways = map(warp.linear, (chest.hu.values, chest.lungs, chest.airways))
+    tissues, is_left = warp.nearest(chest.tissues), coarse.nearest(source.is_left.values)
+    if chest.blood_hu < MAX_LEVELLED_BLOOD_HU and rng.random() < UNENHANCED_SHARE:
+        hu = unenhanced(hu, chest.blood_hu, rng.uniform(28, 48), 0.0)
     if rng.random() < 0.5:  # a prone patient has the table in front, so it must not tell the pose
-        around = np.where(is_body := source.body.resampled(grid).values > 0.5, AIR_HU, hu)
+        around = np.where(is_body := coarse.nearest(source.body.values), AIR_HU, hu)
         hu = np.where(is_body, hu, with_cushions(around[:, ::-1], rng))
     if tumours and rng.random() < 0.5:
         center = chest.random_point(str(rng.choice(["surface", "hilum"])), rng)
         region = grid.region_around(Grid.centered(center, 36, grid.steps_mm))
         donor, patch = tumours[rng.integers(len(tumours))], Volume(hu, grid).cropped(region)
-        beyond_mm = chest.beyond_lungs_mm.resampled(patch.grid, outside=255).values
+        near = replace(warp, indices=warp.indices[:, *region])
+        beyond_mm = near.linear(chest.beyond_lungs_mm.values)
         if grown := transplanted(donor, patch, beyond_mm, center, rng):
             hu[region] = grown[0]
     if rng.random() < 0.5:
         hu = with_gas(hu, lungs, rng, upside_down=flips[0])
-    hu = reacquire(diseased(hu, lungs, is_left > 0.5, rng), SPACING_MM, rng, max_noise_hu=30)
+    hu = reacquire(diseased(hu, lungs, is_left, rng), SPACING_MM, rng, max_noise_hu=30)
     hu = in_another_phase(hu, rng)
-    weights = 1 - doubtful * (1 - lungs)
+    weights = 1 - (tissues & Tissue.DOUBTFUL > 0) * (1 - lungs)
+    weights *= np.where(tissues & Tissue.FIRM, FIRM_WEIGHT, 1)
     if rng.random() < 0.05:
         slab, hu[slab] = blank_slab(hu.shape, rng)
         lungs[slab] = airways[slab] = 0
-    return hu, *_cell_targets(source, Volume(lungs, grid), flips), lungs, airways, weights
+    return hu, *_cell_targets(source, warp, lungs, flips), lungs, airways, weights
 
 
 def _posed(chest: Chest, shape: Array, flips: Array, rng: np.random.Generator) -> Grid:
@@ -157,12 +168,28 @@ def _posed(chest: Chest, shape: Array, flips: Array, rng: np.random.Generator) -
     return Grid.centered(center, shape, axes * SPACING_MM)
 
 
-def _cell_targets(source: _Source, lungs: Volume, flips: Array) -> tuple[Array, Array]:
-    in_lungs = lungs.block_averaged(2)
+def _bent(chest: Chest, grid: Grid, rng: np.random.Generator) -> Array:
+    """A crop's indices, at times with a wide aorta that bulges into the lung."""
+    indices = np.indices(grid.shape, np.float32) + bend(grid.shape, rng.uniform(0, 1.8), rng)
+    if not chest.aorta.any() or rng.random() >= WIDE_AORTA_SHARE:
+        return indices
+    axis_lps_mm = np.array(chest.labels.aorta) + rng.normal([-5, 0, 0], [4, 4, 0], (2, 3))
+    radius = AORTA_RADIUS_MM / SPACING_MM
+    return swollen(indices, grid.to_kji(axis_lps_mm), radius, rng.uniform(1.1, 1.9))
+
+
+def _cell_targets(source: _Source, warp: Warp, lungs: Array, flips: Array) -> tuple[Array, Array]:
+    def by_cell(values: Array) -> Volume:
+        return Volume(values, warp.grid).block_averaged(2)
+
+    def in_cells(volume: Volume) -> Array:
+        return Warp(centers, warp.grid, volume.grid).linear(volume.values)
+
+    in_lungs, centers = by_cell(lungs), np.array([by_cell(one).values for one in warp.indices])
     grid, chest = in_lungs.grid, source.chest
     near_lungs = ndimage.maximum_filter(in_lungs.values, 3)
     targets, weights = np.zeros((2, len(Cell), *grid.shape), np.float32)
-    targets[Cell.LEFT] = np.abs(flips[2] - source.is_left.resampled(grid).values)
+    targets[Cell.LEFT] = np.abs(flips[2] - in_cells(source.is_left))
     weights[Cell.LEFT] = near_lungs
     targets[POSE], weights[POSE] = flips[:, None, None, None], in_lungs.values
     if flips[:2].any():  # such a scan is refused, so nothing more need be known of it
@@ -170,10 +197,10 @@ def _cell_targets(source: _Source, lungs: Volume, flips: Array) -> tuple[Array, 
     fissures = (Cell.BELOW_OBLIQUE_FISSURE, Cell.BELOW_HORIZONTAL_FISSURE)
     for cell, below_mm in zip(fissures, source.below_fissures_mm, strict=True):
         if below_mm is not None:
-            targets[cell] = expit(below_mm.resampled(grid).values / FISSURE_BLUR_MM)
+            targets[cell] = expit(in_cells(below_mm) / FISSURE_BLUR_MM)
             weights[cell] = 0.25 * near_lungs + 0.75 * in_lungs.values
     weights[Cell.BELOW_HORIZONTAL_FISSURE] *= targets[Cell.BELOW_OBLIQUE_FISSURE] < 0.9
-    aorta = chest.volume(chest.aorta).resampled(grid, outside=0).values
+    aorta = in_cells(chest.volume(chest.aorta))
     # Only a stretch of it is labelled: above and below that, it carries no loss.
     sides = np.array(grid.shape)
     column = ndimage.maximum_filter(aorta > 0.1, (2 * sides[0], 5, 5)) & (aorta < 0.5)

@@ -12,15 +12,16 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.imaging.geometry import Array, Grid, Point, Volume
+from LungCADLib.imaging.geometry import Array, Grid, Point, Volume, region_at
 from LungCADLib.storage.codec import decode
 from LungCADLib.training import region_growing as growing
 
 SPACING_MM = 2
-AORTA_CORE_MM = 8.0
+AORTA_RADIUS_MM, AORTA_CORE_MM = 13.0, 8.0
 HILUM_MM = 20.0  # lung this near the airways
 UNSURE_RIM_MM = 3.0
 FIRM_RADIUS_MM = 6.5  # of the narrowest vessel that a tumour does not engulf
+GRAIN_VOXELS = 13
 
 Ellipsoid = tuple[float, float, float, float, float, float]  # the centre, then the radii
 
@@ -45,6 +46,7 @@ class ChestLabels:
         doubtful: Small nodules, and tissue that may be abnormal. It carries no loss.
         normal: What a detector has taken for a lesion, but is a vessel, bone, scar or the like.
         not_lung: Bowel gas that the lungs would flood into.
+        oesophagus: Points on its axis, from the top down.
         right_oblique, left_oblique, horizontal: Points on the fissures, where they can be seen.
     """
 
@@ -56,6 +58,7 @@ class ChestLabels:
     normal: tuple[Ellipsoid, ...] = ()
     opaque_lung: tuple[Ellipsoid, ...] = ()
     not_lung: tuple[Ellipsoid, ...] = ()
+    oesophagus: tuple[Point, ...] = ()
     right_oblique: tuple[Point, ...] = ()
     left_oblique: tuple[Point, ...] = ()
     horizontal: tuple[Point, ...] = ()
@@ -131,6 +134,18 @@ class Chest:
         return np.array([mask * np.uint8(bit) for bit, mask in masks.items()]).sum(0, np.uint8)
 
     @cached_property
+    def grain_hu(self) -> Array:
+        """The texture of this scan's plainest cube of liver or heart, mirrored to fill the grid."""
+        hu = self.hu.values
+        mean, square = (ndimage.uniform_filter(one, GRAIN_VOXELS) for one in (hu, hu**2))
+        firm = ndimage.minimum_filter(self.tissues & Tissue.FIRM, GRAIN_VOXELS, mode="constant")
+        variance = np.where(mean > 20, square - mean**2, np.inf) + 1e4 * (firm == 0)
+        center = np.array(np.unravel_index(variance.argmin(), hu.shape))
+        cube = hu[region_at((center - GRAIN_VOXELS // 2).clip(0), (GRAIN_VOXELS,) * 3)]
+        grain = np.clip(cube - ndimage.gaussian_filter(cube, 3), -50, 50).astype(np.int8)
+        return np.pad(grain, [(0, more) for more in np.subtract(hu.shape, cube.shape)], "symmetric")
+
+    @cached_property
     def beyond_lungs_mm(self) -> Volume:
         """How far a tumour would have to invade to get here. The airways and aorta stop it."""
         distance_mm = growing.distance_mm(self.lungs, self.hu.grid).clip(0, 255)
@@ -140,11 +155,12 @@ class Chest:
     @cached_property
     def places_lps_mm(self) -> dict[str, Array]:
         """Points anywhere in the lungs, on their surface and at the hila; in the fat around the
-        lower trachea and the bronchi; and in the organs beside and beneath the lungs."""
+        trachea and the bronchi; and in the organs beside and beneath the lungs."""
         grid = self.hu.grid
         to_airways_mm = growing.distance_mm(self.airways, grid) if self.airways.any() else np.inf
         heights = np.arange(grid.shape[0])[:, None, None]
         is_low = heights < grid.to_kji(self.labels.trachea)[0] - 10 / SPACING_MM
+        is_in_chest = heights < grid.to_kji(self.labels.trachea)[0] + 6 / SPACING_MM
         is_beside = ~self.lungs & (self.beyond_lungs_mm.values < 25)
         is_soft = (np.abs(self.hu.values + 30) < 120) & (self.tissues & Tissue.FIRM == 0)
         is_abdomen = (self.beyond_lungs_mm.values < 70) & ~self.lungs & _beneath(self.lungs)
@@ -154,7 +170,7 @@ class Chest:
             "surface": surface,
             "medial": surface & (to_airways_mm < 2 * HILUM_MM),
             "hilum": self.lungs & is_low & (to_airways_mm < HILUM_MM),
-            "mediastinum": is_beside & is_low & is_soft & (to_airways_mm < 0.7 * HILUM_MM),
+            "mediastinum": is_beside & is_in_chest & is_soft & (to_airways_mm < 0.7 * HILUM_MM),
             "organs": is_beside & (self.tissues & Tissue.FIRM > 0) & (to_airways_mm < 100),
             "abdomen": is_abdomen & (self.tissues & Tissue.FIRM > 0),
         }

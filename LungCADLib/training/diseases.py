@@ -9,6 +9,8 @@ from LungCADLib.imaging.geometry import Array
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.training.warping import smooth_noise
 
+MAX_LEVELLED_BLOOD_HU = 260  # `unenhanced` cannot tell denser blood from bone
+
 
 def diseased(hu: Array, lungs: Array, is_left: Array, rng: np.random.Generator) -> Array:
     """Some of emphysema, ground glass, consolidation and an airless lung."""
@@ -75,6 +77,15 @@ def patchy(hu: Array, lungs: Array, rng: np.random.Generator) -> Array:
     ragged = rng.uniform(0.2, 0.5) * smooth_noise(hu.shape, 1.5, rng)
     opacity = np.clip(field + ragged, 0, 1) * rng.uniform(0.25, 0.7) * (1 + 0.4 * ragged)
     return hu + opacity * lungs * np.maximum(30 - hu, 0)
+
+
+def unenhanced(hu: Array, blood_hu: float, new_blood_hu: float, grain_hu: Array | float) -> Array:
+    """With blood, muscle and nodes all of one density and grain, so that only shape tells them apart."""
+    top_hu = max(blood_hu, 40) + 35
+    knots_hu = [-4000, -25, 20, top_hu, top_hu + 220, 9000]
+    levelled_hu = [-4000, -25, new_blood_hu - 6, new_blood_hu + 6, top_hu + 220, 9000]
+    levelled = np.interp(hu, knots_hu, levelled_hu).astype(np.float32)
+    return levelled + grain_hu * np.clip((hu + 10) / 30, 0, 1)
 
 
 def with_cushions(room_hu: Array, rng: np.random.Generator) -> Array:

@@ -14,36 +14,52 @@ from LungCADLib.inference.networks.runtime import Predictor, best_device, mixed_
 from LungCADLib.inference.networks.unet import SIDE_MULTIPLE
 from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.augment import denoised, in_another_phase, log_uniform, reacquire
-from LungCADLib.training.central_tumours import Growth
-from LungCADLib.training.chests import SPACING_MM, Chest, Tissue
-from LungCADLib.training.diseases import hazy, patchy, with_effusion
+from LungCADLib.training.central_tumours import Growth, Habit
+from LungCADLib.training.chests import AORTA_RADIUS_MM, SPACING_MM, Chest, Tissue
+from LungCADLib.training.diseases import (
+    MAX_LEVELLED_BLOOD_HU,
+    hazy,
+    patchy,
+    unenhanced,
+    with_effusion,
+)
 from LungCADLib.training.loop import Mining, OnStep, as_batch, fit
 from LungCADLib.training.tumours import Tumour, cavitated, transplanted
-from LungCADLib.training.warping import Warp, bend
+from LungCADLib.training.warping import Warp, bend, swollen
 
 SHARES = {
-    "cancer": 0.18,
-    "transplant": 0.16,
-    "central": 0.38,
+    "cancer": 0.17,
+    "transplant": 0.12,
+    "central": 0.39,
     "fat": 0.02,
-    "own": 0.04,
-    "mined": 0.08,
+    "swollen": 0.06,
+    "own": 0.03,
+    "mined": 0.07,
     "anywhere": 0.14,
 }
 PLACE_SHARES = {
     "transplant": {"hilum": 0.2, "medial": 0.15, "surface": 0.45, "lung": 0.2},
-    "central": {"hilum": 0.47, "mediastinum": 0.33, "medial": 0.2},
+    "central": {"hilum": 0.45, "mediastinum": 0.43, "medial": 0.12},
     "fat": {"mediastinum": 1.0},
 }
 USUAL_PLACE_SHARES = {
-    "hilum": 0.2,
+    "hilum": 0.25,
     "mediastinum": 0.1,
     "organs": 0.2,
-    "abdomen": 0.3,
+    "abdomen": 0.25,
     "surface": 0.15,
     "lung": 0.05,
 }
 CAVITY_SHARES = {"cancer": 0.15, "transplant": 0.2, "central": 0.05}
+HABIT_SHARES = {  # in the order of `Habit`
+    "hilum": (0.3, 0.1, 0.6),
+    "mediastinum": (0.15, 0.7, 0.15),
+    "medial": (0.8, 0, 0.2),
+}
+UNENHANCED_SHARE = 0.35
+# How many voxels each step's crops are wider than the recipe's. Wide ones have voxels far from any
+# padding, as a whole scan does; narrow ones have none, as a user's crop.
+EXTRA_VOXELS = (16, -8, 0, -8, 0)
 CUBE_VOXELS = 45
 LARGEST_ZOOMED_MM = 75.0
 MINING_STEPS = 80
@@ -65,12 +81,9 @@ def train_masses(
     crops = _Crops(chests, cancers, nodules)
 
     def draw(step: int, rng: np.random.Generator) -> list[Sample]:
-        # Wide crops have voxels far from any padding, as a whole scan does.
-        side, count = (
-            (recipe.patch_voxels + 16, max(recipe.batch // 2, 1))
-            if step % 4 == 0
-            else (recipe.patch_voxels, recipe.batch)
-        )
+        extra = EXTRA_VOXELS[step % len(EXTRA_VOXELS)]
+        side = max(recipe.patch_voxels + extra, 2 * SIDE_MULTIPLE)
+        count = max(recipe.batch // 2, 1) if extra > 0 else recipe.batch
         return [crops.draw(side, rng) for _ in range(count)]
 
     def loss_of(samples: list[Sample]) -> Tensor:
@@ -138,7 +151,7 @@ class _Crops:
             hu = cavitated(hu, target, rng)
         if rng.random() < 0.35:  # as in free breathing
             hu = ndimage.gaussian_filter(hu, rng.uniform(0.3, [1.2, 0.6, 0.6]))
-        if rng.random() < 0.4:
+        if rng.random() < 0.5:
             hu = denoised(hu, rng)
         hu = in_another_phase(hu, rng)
         return (reacquire(hu, SPACING_MM, rng, max_noise_hu=35), target, weight)
@@ -154,23 +167,34 @@ class _Crops:
     def _chest(self, kind: str, side: int, rng: np.random.Generator) -> Sample | None:
         number = int(rng.integers(len(self._chests)))
         chest = self._chests[number]
-        center = self._center(kind, number, rng)
+        shares = PLACE_SHARES.get(kind, USUAL_PLACE_SHARES)
+        place = rng.choice(list(shares), p=list(shares.values()))
+        center = self._center(kind, number, place, rng)
         grid, bent = _posed(chest.hu.grid, center, side, rng, largest_zoom=1.25)
         indices, growth = np.indices(grid.shape, np.float32), None
+        grain_hu = Warp(indices, grid, chest.hu.grid).linear(chest.grain_hu) * rng.uniform(0.7, 1.2)
         if kind in ("central", "fat"):
-            growth = Growth.at(grid.to_kji(center), grid.shape, rng)
-        bent = bent - bent[:, *grid.nearest_index(center), None, None, None]
-        warp = Warp((growth.before if growth else indices) + bent, grid, chest.hu.grid)
+            habit = Habit(rng.choice(list(Habit), p=HABIT_SHARES[place]))
+            growth = Growth.at(grid.to_kji(center), grid.shape, habit, rng)
+            indices = growth.before
+        indices = indices + bent - bent[:, *grid.nearest_index(center), None, None, None]
+        if kind == "swollen":
+            indices = _with_wider_tube(indices, grid, chest, rng)
+        warp = Warp(indices, grid, chest.hu.grid)
         hu, tissues = warp.linear(chest.hu.values), warp.nearest(chest.tissues)
         target = (tissues & Tissue.TUMOUR > 0).astype(np.float32)
         weight = warp.is_within(chest.hu.grid) & (tissues & Tissue.DOUBTFUL == 0)
-        if (disease := rng.random()) < 0.35:
-            paint = hazy if disease < 0.22 else patchy if disease < 0.28 else with_effusion
+        blood_hu = chest.blood_hu
+        if blood_hu < MAX_LEVELLED_BLOOD_HU and rng.random() < UNENHANCED_SHARE:
+            blood_hu = rng.uniform(28, 48)
+            hu = unenhanced(hu, chest.blood_hu, blood_hu, grain_hu)
+        if (disease := rng.random()) < 0.3:
+            paint = hazy if disease < 0.17 else patchy if disease < 0.23 else with_effusion
             hu = paint(hu, tissues & Tissue.LUNG > 0, rng)
         if growth and kind == "fat":
-            hu = growth.as_fat(hu, rng)
+            hu = growth.as_fat(hu, grain_hu, rng)
         elif growth:
-            if not (tumour := growth.as_tumour(hu, tissues, chest.blood_hu, rng)):
+            if not (tumour := growth.as_tumour(hu, tissues, blood_hu, grain_hu, rng)):
                 return None
             hu, target = tumour[0], np.maximum(target, tumour[1])
             weight = (weight | growth.opened) & ~tumour[2]
@@ -183,14 +207,15 @@ class _Crops:
         sample = hu, target, weight
         return _as_cube(sample, grid.to_kji(center), rng) if rng.random() < 0.45 else sample
 
-    def _center(self, kind: str, number: int, rng: np.random.Generator) -> Array:
+    def _center(self, kind: str, number: int, place: str, rng: np.random.Generator) -> Array:
         chest = self._chests[number]
+        if kind == "swollen":
+            return rng.choice(chest.labels.oesophagus or chest.labels.aorta)
         if kind == "own" and chest.labels.tumours:
             return np.array(chest.labels.tumours[0][:3])
         if kind == "mined" and self._mined[number]:
             return rng.choice(self._mined[number])
-        shares = PLACE_SHARES.get(kind, USUAL_PLACE_SHARES)
-        return chest.random_point(rng.choice(list(shares), p=list(shares.values())), rng)
+        return chest.random_point(place, rng)
 
 
 def _posed(
@@ -204,10 +229,19 @@ def _posed(
         center = source.to_lps(np.floor(source.to_kji(center)) + 0.5)
     else:
         turn = Rotation.from_euler("zyx", rng.normal(0, [15, 8, 8]), degrees=True).as_matrix()
-        axes = turn @ axes * np.exp(rng.normal(0, 0.07, 3)) / log_uniform(rng, 0.82, largest_zoom)
-        bent_voxels = rng.uniform(0, 2.2)
+        axes = turn @ axes * np.exp(rng.normal(0, 0.09, 3)) / log_uniform(rng, 0.82, largest_zoom)
+        bent_voxels = rng.uniform(0, 2.8)
     grid = Grid.centered(center, side, axes * SPACING_MM)
     return grid, bend(grid.shape, bent_voxels, rng)
+
+
+def _with_wider_tube(indices: Array, grid: Grid, chest: Chest, rng: np.random.Generator) -> Array:
+    """A thick oesophagus or a wide aorta, which is no tumour however large it is."""
+    if chest.labels.oesophagus and rng.random() < 0.75:
+        axis, radius_mm, factor = chest.labels.oesophagus, 7.0, rng.uniform(1.2, 2.1)
+    else:
+        axis, radius_mm, factor = chest.labels.aorta, AORTA_RADIUS_MM, rng.uniform(1.1, 1.6)
+    return swollen(indices, grid.to_kji(np.array(axis)), radius_mm / SPACING_MM, factor)
 
 
 def _as_cube(sample: Sample, center_kji: Array, rng: np.random.Generator) -> Sample:

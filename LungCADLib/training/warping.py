@@ -63,6 +63,18 @@ def bend(shape: tuple[int, ...], voxels: float, rng: np.random.Generator) -> Arr
     return voxels * np.array([smooth_noise(shape, 16, rng) for _ in range(3)])
 
 
+def swollen(indices: Array, axis_kji: Array, radius_voxels: float, factor: float) -> Array:
+    """`indices` (3, k, j, i) that widen a tube by a `factor`. It runs along k, through the points."""
+    k, *across = axis_kji[np.argsort(axis_kji[:, 0])].T
+    heights = indices[0].mean(axis=(1, 2))
+    axis = np.array([np.interp(heights, k, one) for one in across], np.float32)
+    offsets = indices[1:] - axis[..., None, None]
+    nearness = np.clip(1.5 - np.hypot(*offsets) / np.float32(2 * factor * radius_voxels), 0, 1)
+    return np.concatenate(
+        [indices[:1], indices[1:] - offsets * nearness * np.float32(1 - 1 / factor)]
+    )
+
+
 def smooth_noise(shape: tuple[int, ...], voxels: float, rng: np.random.Generator) -> Array:
     """A random field of about unit variance that varies over some `voxels`."""
     field = 1.8 * rng.standard_normal([int(side / voxels) + 2 for side in shape], "f")
