@@ -15,7 +15,7 @@ from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
 from LungCADLib.imaging.anatomy import LEFT, PARTS_OF, RIGHT, Lobe, Part
-from LungCADLib.imaging.geometry import Grid, Volume, region_at
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume, region_at
 from LungCADLib.imaging.masks import largest_part
 from LungCADLib.inference.detection.lungs import segment_lungs
 from LungCADLib.inference.models import SHIPPED, Models
@@ -198,6 +198,11 @@ def test_contrast_is_seen_without_a_header(hu, findings):
     plain = np.where(is_blood & (hu.values > 45), 45 + (hu.values - 45) / 20, hu.values)
     assert any("aorta shows contrast" in warning for warning in headerless(hu).warnings)
     assert not headerless(Volume(plain, hu.grid)).has_contrast
+
+
+def test_the_aortas_density_is_that_of_its_lumen(hu, findings):
+    lumen = hu.resampled(Grid.centered((12, 52, -250), 10, AXIAL_AXES))
+    assert findings.lungs.aorta_hu == pytest.approx(np.median(lumen.values), abs=15)
 
 
 def test_what_release_0_1_0_stored_needs_no_anatomy_of_its_own(scan, findings, models, tmp_path):

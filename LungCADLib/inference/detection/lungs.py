@@ -26,6 +26,7 @@ MIN_CHEST_MM = (110.0, 80.0)
 MIN_ML_FOR_POSE = 500.0
 SURE_POSE_LOGIT = 1.5
 MIN_AORTA_VOXELS = 40
+LUMEN_PERCENTILE = 85
 
 
 def segment_lungs(hu: Volume, chest: Model | None = None) -> Lungs:
@@ -63,7 +64,6 @@ def segment_lungs(hu: Volume, chest: Model | None = None) -> Lungs:
     # Each side's parts are numbered from the top down.
     lobes = np.where(is_left, Part.LEFT_UPPER, Part.RIGHT_UPPER) + np.select(below, [2, 1])
     parts = Volume(np.select([lung, airways], [lobes, Part.AIRWAYS]).astype(np.uint8), grid)
-    in_aorta = coarse.values[region][largest_part(logits(Cell.AORTA) > 0)]
     aerated = coverage.aerated_part(labels, coarse)
     absent = coverage.absent_side(aerated)
     cut_off = coverage.cut_off_parts(aerated, hu.grid, absent)
@@ -75,7 +75,7 @@ def segment_lungs(hu: Volume, chest: Model | None = None) -> Lungs:
         airless=coverage.airless_lobes(parts, coarse),
         absent="" if "sides" in cut_off else absent,
         is_mirrored=bool(mirrored and side_ml.min() > MIN_ML_FOR_POSE),
-        aorta_hu=round(float(np.median(in_aorta))) if in_aorta.size >= MIN_AORTA_VOXELS else None,
+        aorta_hu=_blood_hu(logits(Cell.AORTA), coarse.values[region]),
     )
 
 
@@ -95,6 +95,15 @@ def _predicted(coarse: Volume, chest: Model) -> tuple[list[Volume], Array, Array
     grid = Grid(cells.shape[1:], 2 * coarse.grid.steps_mm, coarse.grid.to_lps([0.5] * 3))
     scanned = region_at((0, 0, 0), coarse.grid.shape)
     return [Volume(one, grid) for one in cells], lung[scanned] > 0, airways[scanned] > 0
+
+
+def _blood_hu(aorta_logits: Array, hu: Array) -> float | None:
+    """Where the network is surest of the aorta, since the rest takes in its wall and the fat."""
+    aorta = largest_part(aorta_logits > 0)
+    if np.count_nonzero(aorta) < MIN_AORTA_VOXELS:
+        return None
+    lumen = aorta & (aorta_logits >= np.percentile(aorta_logits[aorta], LUMEN_PERCENTILE))
+    return round(float(np.median(hu[lumen])))
 
 
 def _fat(hu: Array) -> Array:
