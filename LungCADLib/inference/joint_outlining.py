@@ -123,7 +123,9 @@ def _reconciled(
     )
     may_be_none = shown.least < SLIGHT_CHANGE and not is_sure
     cannot_tell = may_be_none and (may_be_large or size >= REAL_CHANGE)
-    may_be_missed = not is_subsolid and (is_unseen_by_outlines or may_be_hidden)
+    # A subsolid nodule's mass shows the change, unless a vessel makes up so much of that.
+    is_diluted = may_be_hidden and shown.most < REAL_CHANGE
+    may_be_missed = is_diluted if is_subsolid else is_unseen_by_outlines or may_be_hidden
     return sign * size, not (cannot_tell or may_be_missed)
 
 

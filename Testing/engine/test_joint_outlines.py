@@ -156,6 +156,17 @@ def test_a_doubling_counts_though_both_outlines_take_in_a_vessel(years):
         assert 1.3 < (1 + change.volume.percent / 100) ** order < 2.3
 
 
+@pytest.mark.parametrize("year", [2020, 2021])
+@pytest.mark.parametrize(("now_mm", "expected"), [(5.5, Trend.STABLE), (7, Trend.UNCERTAIN)])
+def test_a_vessel_does_not_make_a_doubled_subsolid_nodule_stable(year, now_mm, expected):
+    def state(mm):
+        return np.maximum(0.6 * ball(mm, (-5, 0, 0)), ball(np.array([4.5, 4.5, 99]), (-2.5, 0, 0)))
+
+    then = exam(year, state(5.5), WITH_VESSEL, PART_SOLID)
+    now = exam(year + 1, state(now_mm), ball(np.array([8, 7, 9]), (-4.5, 0, 0)), PART_SOLID)
+    assert change_of(then, now)[0] is expected
+
+
 def test_a_vessel_that_has_widened_is_no_growth_of_its_nodule():
     then, now = exam(2020, on_vessel(5), WITH_VESSEL), exam(2021, on_vessel(5, 5), WITH_VESSEL)
     assert change_of(then, now)[0] is Trend.STABLE
