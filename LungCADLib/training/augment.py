@@ -28,9 +28,14 @@ def random_axes(rng: np.random.Generator) -> Array:
 
 
 def reacquire(
-    hu: Array, spacing_mm: float, rng: np.random.Generator, *, max_noise_hu: float = 90
+    hu: Array,
+    spacing_mm: float,
+    rng: np.random.Generator,
+    *,
+    max_noise_hu: float = 90,
+    slice_mm: float | None = None,
 ) -> Array:
-    """Make a patch look as if another scanner and protocol had made it."""
+    """Make a patch look as if another scanner and protocol had made it, on any slices or these."""
     in_plane = np.array([0, 1, 1]) / spacing_mm
     kernel = rng.random()
     if kernel < 0.35:
@@ -41,9 +46,11 @@ def reacquire(
         noise = rng.standard_normal(hu.shape, np.float32)
         noise = ndimage.gaussian_filter(noise, rng.uniform(0, 0.7) * in_plane)
         hu = hu + noise * (log_uniform(rng, 8, max_noise_hu) / noise.std())
-    thickness_mm = rng.uniform(1.5, 3.2) if rng.random() < 0.9 else rng.uniform(3.2, 5)
-    if rng.random() < 0.3 and thickness_mm > spacing_mm:
-        hu = np.tensordot(_thick_slices(len(hu), thickness_mm / spacing_mm, rng), hu, axes=1)
+    if slice_mm is None:
+        thick_mm = rng.uniform(1.5, 3.2) if rng.random() < 0.9 else rng.uniform(3.2, 5)
+        slice_mm = thick_mm if rng.random() < 0.3 else 0
+    if slice_mm > spacing_mm:
+        hu = in_thick_slices(hu, slice_mm / spacing_mm, rng)
     return (hu * rng.normal(1, 0.025) + rng.normal(0, 15)).astype(np.float32)
 
 
@@ -60,10 +67,12 @@ def denoised(hu: Array, rng: np.random.Generator) -> Array:
     return hu - np.clip(hu - ndimage.uniform_filter(hu, 3), -most_hu, most_hu)
 
 
-def _thick_slices(count: int, thickness: float, rng: np.random.Generator) -> Array:
-    """The matrix that averages slices into slabs and interpolates back."""
+def in_thick_slices(hu: Array, thickness: float, rng: np.random.Generator) -> Array:
+    """Averaged into slabs of a `thickness` in voxels, and interpolated back."""
+    count = len(hu)
     slab_centers = np.arange(-rng.uniform(0, thickness), count + thickness, thickness)
     distance = np.abs(slab_centers[:, None] - np.arange(count))
     average = np.clip(thickness / 2 + 0.5 - distance, 0, 1) + 1e-6 * np.exp(-distance)
     interpolate = np.clip(1 - distance.T / thickness, 0, 1)
-    return (interpolate @ (average / average.sum(axis=1, keepdims=True))).astype(np.float32)
+    matrix = interpolate @ (average / average.sum(axis=1, keepdims=True))
+    return np.tensordot(matrix.astype(np.float32), hu, axes=1)

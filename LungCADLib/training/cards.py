@@ -68,7 +68,7 @@ CANCER_SOURCE = (
 
 
 def describe(name: str, source: str, counts: dict[str, int]) -> Card:
-    if name in ("chest", "masses"):
+    if name in ("chest", "masses") or counts.get("model_labelled_scans"):
         source = f"{source} {CHEST_SOURCES}"
     if counts.get("proven_cancers"):
         source = f"{source} {CANCER_SOURCE}"

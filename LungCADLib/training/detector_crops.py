@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCADLib.imaging.geometry import Array, Grid, Volume, as_point, region_at
+from LungCADLib.imaging.geometry import Array, Grid, Volume, as_point
 from LungCADLib.inference.detection.boxes import Candidate
-from LungCADLib.inference.detection.candidates import ALL_FLIPS, detect
+from LungCADLib.inference.detection.candidates import ALL_FLIPS
 from LungCADLib.inference.networks.runtime import Predictor
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.training.augment import log_uniform, random_axes, random_flips, reacquire
@@ -19,9 +19,9 @@ from LungCADLib.training.lesions import (
     mass_donors,
     transplant,
 )
+from LungCADLib.training.mining import false_in_cube, false_in_scan, marks_in
 
 CUBES_MINED_PER_ROUND = 80
-MAX_SITES_PER_SOURCE = 150
 SCAN_POOLS = ("scan", "coarse")
 
 
@@ -88,19 +88,11 @@ class DetectorCrops:
         """
         background, cubes = self._sources(round_number)
         flips = [ALL_FLIPS[rng.integers(len(ALL_FLIPS))]]
-        false = []
-        for source in (background.fine, background.coarse):
-            found = detect(source, [detector], flips=flips)[: 4 * MAX_SITES_PER_SOURCE]
-            in_lungs = [one for one in found if background.lungs.touches(*one.bounds_lps_mm)]
-            false.append(_unmarked(in_lungs, background.marks))
-        for cube in cubes:
-            inner = cube.hu.cropped(region_at((1, 1, 1), (48, 48, 48)))
-            found = [
-                one
-                for one in detect(inner, [detector], flips=flips)
-                if np.abs(one.center_lps_mm - cube.hu.grid.center_lps_mm).max() < 21
-            ]
-            false.append(_unmarked(found, _marks_of(cube)))
+        false = [
+            false_in_scan(detector, hu, background, flips)
+            for hu in (background.fine, background.coarse)
+        ]
+        false += [false_in_cube(detector, cube.hu, cube, flips) for cube in cubes]
         rows = [
             [number, *one.center_lps_mm, *one.size_mm, one.score]
             for number, found in enumerate(false)
@@ -124,14 +116,9 @@ class DetectorCrops:
             [
                 site
                 for number, cube in enumerate(cubes, len(SCAN_POOLS))
-                for site in sites(number, cube.hu, None, _marks_of(cube))
+                for site in sites(number, cube.hu, None, marks_in(cube))
             ]
         )
-
-    def mine_everything(self, detector: Predictor, rng: np.random.Generator) -> list[Site]:
-        for round_number in range(max(self._mined[pool].maxlen or 0 for pool in ("scan", "cube"))):
-            self.keep(round_number, self.find_false(detector, round_number, rng))
-        return [site for visits in self._mined.values() for visit in visits for site in visit]
 
     def _sources(self, round_number: int) -> tuple[Background, list[Cube]]:
         first, count = round_number * CUBES_MINED_PER_ROUND, len(self._cubes)
@@ -200,15 +187,3 @@ def _cut(source: Volume, center_lps_mm: Array, side: int, rng: np.random.Generat
         steps = random_axes(rng) * spacing_mm * log_uniform(rng, 0.8, 1.2)
     outside = None if rng.random() < 0.6 else rng.uniform(AIR_HU, -800)
     return source.resampled(Grid.centered(center, side, steps), outside=outside)
-
-
-def _marks_of(cube: Cube) -> Array:
-    return np.vstack([cube.others, [*cube.center_lps_mm, cube.long_axis_mm + 4]])
-
-
-def _unmarked(found: list[Candidate], marks: Array) -> list[Candidate]:
-    def is_marked(candidate: Candidate) -> bool:
-        distances = np.linalg.norm(marks[:, :3] - candidate.center_lps_mm, axis=1)
-        return bool(np.any(distances < marks[:, 3] / 2 + 2))
-
-    return [one for one in found if not is_marked(one)][:MAX_SITES_PER_SOURCE]

@@ -26,6 +26,7 @@ class Background:
     Attributes:
         room: Where a lesion can be told from the chest wall: air and the vessels in it.
         marks: Rows (x, y, z, diameter) of every marked finding; none of them is a negative.
+        is_complete: Radiologists marked every nodule, however small.
     """
 
     fine: Volume
@@ -34,6 +35,7 @@ class Background:
     room: Volume
     lung_points_lps_mm: Array
     marks: Array
+    is_complete: bool
 
     @classmethod
     def of(cls, labelled: LabelledScan) -> "Background":
@@ -50,6 +52,7 @@ class Background:
             Volume(ndimage.binary_closing(air.values, iterations=2), air.grid),
             air.grid.to_lps(np.argwhere(air.values)),
             np.vstack([labelled.nodules, labelled.excluded]),
+            labelled.is_complete,
         )
 
     def random_lung_point(self, rng: np.random.Generator) -> Array:

@@ -109,6 +109,16 @@ class Lidc:
         labels = chest_labels()
         return [Chest.of(scan.hu, labels[uid]) for uid, scan in self.series(labels)]
 
+    def other_sites_scans(self) -> Iterator[LabelledScan]:
+        """The chests from outside LIDC-IDRI, in which only what was noticed in pictures is marked."""
+        labels = chest_labels()
+        listed = {row["series_uid"] for row in _rows(self.folder / SCANS_TABLE)}
+        for uid, scan in self.series(labels.keys() - listed):
+            own = labels[uid]
+            bounds = (*own.tumours, *own.doubtful, *own.opaque_lung)
+            marks = _table([[*one[:3], 2 * max(one[3:])] for one in bounds])
+            yield LabelledScan(uid, scan, _table([]), marks, is_complete=False)
+
     def cancers(self, use: str) -> list[Tumour]:
         """The proven cancers whose `use` is "train", "val" or "measure only", if the folder has any."""
         folder = self.folder / CANCERS_FOLDER

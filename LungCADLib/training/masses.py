@@ -174,7 +174,7 @@ class _Crops:
         indices, growth = np.indices(grid.shape, np.float32), None
         grain_hu = Warp(indices, grid, chest.hu.grid).linear(chest.grain_hu) * rng.uniform(0.7, 1.2)
         if kind in ("central", "fat"):
-            habit = Habit(rng.choice(list(Habit), p=HABIT_SHARES[place]))
+            habit = list(Habit)[rng.choice(len(Habit), p=HABIT_SHARES[place])]
             growth = Growth.at(grid.to_kji(center), grid.shape, habit, rng)
             indices = growth.before
         indices = indices + bent - bent[:, *grid.nearest_index(center), None, None, None]

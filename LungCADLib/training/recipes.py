@@ -27,10 +27,16 @@ RECIPES = {
         {
             "detector": Recipe([32, 64, 96], 14000),
             "outliner": Recipe([32, 48, 64], 7000),
-            "verifier": Recipe([32, 48, 64], 4000, 2e-3, batch=32),
-            "chest": Recipe([32, 48, 64, 96], 6000, batch=2, patch_voxels=64, spacing_mm=3.0),
+            "verifier": Recipe([32, 48, 64], 10000, 2e-3, batch=32),
+            "chest": Recipe([32, 48, 64, 96], 10000, batch=2, patch_voxels=64, spacing_mm=3.0),
             "masses": Recipe(
-                [32, 64, 96, 96, 96], 30000, 2e-3, batch=6, patch_voxels=48, spacing_mm=2.0
+                [32, 64, 96, 96, 96],
+                30000,
+                2e-3,
+                members=2,
+                batch=6,
+                patch_voxels=48,
+                spacing_mm=2.0,
             ),
             "rater": Recipe([32, 48, 64], 1000, 1e-3, members=4),
             "densenet": _guided([16, 8], 700, 4e-3, batch=16),

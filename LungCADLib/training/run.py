@@ -1,7 +1,7 @@
 """The stages of `lungcad train`. Each carries on from its checkpoints, so a run can be repeated."""
 
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,7 @@ from LungCADLib.training.detector import train_detector
 from LungCADLib.training.ensembling import fit_ensemble
 from LungCADLib.training.families import Cases, train_family
 from LungCADLib.training.folds import own_fold, patient_folds
-from LungCADLib.training.lesions import mass_donors
+from LungCADLib.training.lesions import Background, mass_donors
 from LungCADLib.training.masses import train_masses
 from LungCADLib.training.outliner import train_outliner
 from LungCADLib.training.setup import TrainingSetup, counts_of, required
@@ -103,7 +103,8 @@ def _detector(setup: TrainingSetup) -> None:
 
 def _verifier(setup: TrainingSetup) -> None:
     detector = load_model(setup.output, "detector").members[0]
-    _train_on_scans(setup, "verifier", partial(train_verifier, detector), setup.cubes)
+    train, others = partial(train_verifier, detector, setup.cancers), setup.other_sites_backgrounds
+    _train_on_scans(setup, "verifier", train, setup.cubes, model_labelled=others)
 
 
 def _train_on_scans(
@@ -112,11 +113,15 @@ def _train_on_scans(
     train: Callable[..., None],
     cubes: list[Cube],
     settings: Card | None = None,
+    model_labelled: Sequence[Background] = (),
 ) -> None:
+    backgrounds = [*setup.backgrounds, *model_labelled]
     started = [setup.start(name, member) for member in range(setup.recipe(name).members)]
     for network, rest in started:
-        train(network, cubes, setup.backgrounds, *rest)
-    counts = counts_of(cubes) | {"whole_scans": len(setup.backgrounds)}
+        train(network, cubes, backgrounds, *rest)
+    counts = counts_of(cubes) | {"whole_scans": len(backgrounds)}
+    if model_labelled:
+        counts["model_labelled_scans"] = len(model_labelled)
     setup.save(name, [network for network, _ in started], counts, settings)
 
 

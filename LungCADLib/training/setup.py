@@ -56,6 +56,11 @@ class TrainingSetup:
         return required(prepared, "fully marked training scans")
 
     @cached_property
+    def other_sites_backgrounds(self) -> list[Background]:
+        scans = self.data.other_sites_scans() if isinstance(self.data, Lidc) else []
+        return [Background.of(one) for one in scans]
+
+    @cached_property
     def chests(self) -> list[Chest]:
         """Only the public scans have these labels. Without them the shipped networks stand in."""
         return self.data.chests() if isinstance(self.data, Lidc) else []

@@ -24,8 +24,11 @@ from LungCADLib.inference.recipe import Recipe
 from LungCADLib.scans.phantom import Sphere, chest_phantom
 from LungCADLib.training import lidc, starts, whole_scan
 from LungCADLib.training.chests import ChestLabels, chest_labels
+from LungCADLib.training.data import LabelledScan
 from LungCADLib.training.folds import member_rows, patient_folds
+from LungCADLib.training.lesions import Background
 from LungCADLib.training.lidc import Lidc
+from LungCADLib.training.mining import false_in_scan
 from LungCADLib.training.recipes import RECIPES, Recipes
 from LungCADLib.training.site import SiteData
 from support.files import write_image
@@ -173,6 +176,10 @@ def test_the_chest_and_mass_networks_train_from_coordinates(
     (chest,) = Lidc(tmp_path).chests()
     found = findings.lungs.mask.resampled(chest.hu.grid, outside=0).values > 0.5
     assert np.count_nonzero(found & chest.lungs) > 0.95 * np.count_nonzero(found | chest.lungs)
+    (tmp_path / "tables" / "lidc-scans.csv").write_text("series_uid\n")
+    (other,) = Lidc(tmp_path).other_sites_scans()
+    assert not other.is_complete
+    assert other.excluded.tolist() == [[*tumour[:3], 32]]
     assert 8 * chest.tumours.sum() == pytest.approx(findings.nodules[0].whole.volume_mm3, rel=0.5)
 
 
@@ -364,3 +371,20 @@ def test_shipped_scores_separate_val_nodules_and_track_screening(shared, models)
             if low < 8
             else 0.5 < band["mean_score"] / (cancers / patients) < 2
         )
+
+
+def test_a_small_finding_is_no_negative_in_a_scan_that_was_labelled_from_pictures():
+    small, large, marked = (-78, -8, 38), (72, 38, -32), (70, -35, 30)
+    phantom = chest_phantom((Sphere(small, 4.5), Sphere(large, 12), Sphere(marked, 12)))
+    scan = Background.of(LabelledScan("", phantom, np.array([[*marked, 12]])))
+    detector = Models.load().detector.members[0]
+
+    def mined(scan):
+        found = false_in_scan(detector, scan.fine, scan, [()])
+        return [
+            any(np.linalg.norm(np.subtract(one.center_lps_mm, point)) < 2 for one in found)
+            for point in (small, large, marked)
+        ]
+
+    assert mined(scan) == [True, True, False]
+    assert mined(replace(scan, is_complete=False)) == [False, True, False]
