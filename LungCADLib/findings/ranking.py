@@ -28,6 +28,7 @@ MAX_NODULE_MALIGNANCY = 0.6
 MIN_PATCH_MM = 8.0
 MIN_PATCH_SCORE = 0.3  # an ill-defined patch looks little like a nodule
 MIN_PATCHES = 5
+MIN_HAZY_PATCHES = 3  # of those, since metastases are many too
 PARTLY_AERATED_HU = -200
 # No solid training cancer of this length is partly aerated, or as ragged as this.
 MIN_CONSOLIDATION_MM = 20.0
@@ -42,8 +43,9 @@ def chance_of_being_real(nodule: Nodule) -> float:
 
 
 def suggests_infection(candidates: Iterable[Nodule]) -> bool:
-    lobes = [one.lobe for one in possible_patches(candidates) if _is_patch(one)]
-    return len(lobes) >= MIN_PATCHES and len(set(lobes)) > 1
+    patches = [one for one in possible_patches(candidates) if _is_patch(one)]
+    is_many = len(patches) >= MIN_PATCHES and sum(map(_is_hazy, patches)) >= MIN_HAZY_PATCHES
+    return is_many and len({one.lobe for one in patches}) > 1
 
 
 def possible_patches(candidates: Iterable[Nodule]) -> list[Nodule]:
@@ -59,7 +61,7 @@ def possible_patches(candidates: Iterable[Nodule]) -> list[Nodule]:
 def signs_of(nodule: Nodule, *, amid_infection: bool) -> tuple[Sign, ...]:
     """What a finding looks like, less what the reader has denied."""
     signs = nodule.assessment.signs if nodule.assessment else ()
-    if amid_infection and (_is_patch(nodule) or _is_consolidation(nodule, signs)):
+    if amid_infection and _is_patch(nodule):
         # Its ragged edge is no spiculation.
         signs = (*(sign for sign in signs if sign is not Sign.SPICULATED), Sign.INFECTION)
     return tuple(sign for sign in signs if not nodule.reader.denies(sign))
@@ -86,16 +88,21 @@ def ranked(nodules: Iterable[Nodule], *, amid_infection: bool) -> list[Nodule]:
 
 
 def _is_patch(nodule: Nodule) -> bool:
-    is_hazy = nodule.assessment is not None and nodule.assessment.type is not NoduleType.SOLID
+    return _is_hazy(nodule) or _is_consolidation(nodule)
+
+
+def _is_hazy(nodule: Nodule) -> bool:
+    is_subsolid = nodule.assessment is not None and nodule.assessment.type is not NoduleType.SOLID
     is_aerated = nodule.is_mass and nodule.whole.mean_hu < PARTLY_AERATED_HU
-    return (is_hazy or is_aerated) and nodule.whole.long_axis_mm >= MIN_PATCH_MM
+    return (is_subsolid or is_aerated) and nodule.whole.long_axis_mm >= MIN_PATCH_MM
 
 
-def _is_consolidation(nodule: Nodule, signs: tuple[Sign, ...]) -> bool:
+def _is_consolidation(nodule: Nodule) -> bool:
     """Solid, but not the compact lump that a tumour among the patches would be."""
     whole = nodule.whole
     if whole.long_axis_mm < MIN_CONSOLIDATION_MM:
         return False
+    signs = nodule.assessment.signs if nodule.assessment else ()
     is_aerated = whole.mean_hu < PARTLY_AERATED_HU and Sign.CAVITATING not in signs
     mask, grid = whole.outline.mask.values, whole.outline.grid
     thickness = _thickness(mask.tobytes(), grid.shape, tuple(grid.spacing_mm))

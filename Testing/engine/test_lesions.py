@@ -221,8 +221,20 @@ def test_amid_pneumonia_ragged_consolidation_is_a_patch_but_a_lump_is_not(templa
     ]
     assert holding(template, *hazy, ragged).signs(ragged) == (Sign.INFECTION,)
     assert holding(template, ragged).signs(ragged) == ()
+    others = [replace(ragged, id=number, tracking_uid=f"1.{number}") for number in (7, 8)]
+    assert holding(template, *hazy[:3], ragged, others[0]).signs(ragged) == (Sign.INFECTION,)
+    assert holding(template, *hazy[:2], ragged, *others).signs(ragged) == ()
     for tumour in (lump, ring):
         assert holding(template, *hazy, tumour).signs(tumour) == ()
+
+
+def test_only_a_large_solid_lesion_gets_the_benefit_of_the_doubt(models):
+    """The oesophagus and the azygos vein are of under 10 ml, and mediastinal tumours of over 20."""
+    shown = [
+        models.mass_limits.score(-0.5, volume_ml, density_hu) >= models.min_score
+        for volume_ml, density_hu in ((9, 30), (25, 30), (25, -400))
+    ]
+    assert shown == [False, True, False]
 
 
 def painted(models, *balls, noise_hu=20):

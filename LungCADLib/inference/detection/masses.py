@@ -28,7 +28,6 @@ from LungCADLib.inference.networks.unet import SIDE_MULTIPLE, padded_to_multiple
 SPACING_MM = 2
 MIN_VOLUME_MM3 = 500.0  # a sphere of 10 mm
 FIRST_LOOK_LOGITS = 1.1  # how far under the surface a place is still looked at again
-LARGE_RANGE_ML = (3.0, 10.0)
 SCORE_SLOPE = 1.2
 SOLID_MASS_HU = -300
 HAZE_BELOW_HU = -500
@@ -51,6 +50,7 @@ class MassLimits:
         large_even_logit: The same for a large, solid one. Vessels and scars are small, and the network is
             seldom sure of a tumour in the hilum.
         hazy_even_logit: The same for ground glass, which dependent and obstructed lung resemble.
+        small_ml, large_ml: Between these volumes the one limit gives way to the other.
     """
 
     surface_logit: float = -0.4
@@ -58,10 +58,13 @@ class MassLimits:
     even_logit: float = 0.95
     large_even_logit: float = 0.95
     hazy_even_logit: float = 1.7
+    small_ml: float = 3.0
+    large_ml: float = 10.0
 
     def score(self, median_logit: float, volume_ml: float, density_hu: float) -> float:
         """On the scale of the detector's."""
-        largeness = np.interp(volume_ml, LARGE_RANGE_ML, (0, 1)) * (density_hu > SOLID_MASS_HU)
+        largeness = np.interp(volume_ml, (self.small_ml, self.large_ml), (0, 1))
+        largeness *= density_hu > SOLID_MASS_HU
         dense = self.even_logit + largeness * (self.large_even_logit - self.even_logit)
         even_logit = dense if density_hu > HAZE_BELOW_HU else self.hazy_even_logit
         return float(expit(SCORE_SLOPE * (median_logit - even_logit)))
