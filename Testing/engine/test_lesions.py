@@ -288,12 +288,10 @@ def test_a_cap_on_the_apex_is_suggested_to_be_one(scan, findings, models):
     assert found.signs(found.nodule(1)) == (Sign.SCAR,)
 
 
-def test_a_small_nodule_is_part_solid_only_on_the_readers_word(findings):
-    small = [
-        one
-        for one in (*findings.all_nodules, *findings.unnumbered)
-        if one.assessment and one.whole.reported_mean_mm < 6
-    ]
+def test_a_small_nodule_is_part_solid_only_on_the_readers_word(scan, models):
+    points = [(38, -16, -184), (-113, 21, -266), (86, -7, -170)]
+    small = LungCADLib.measure(scan, points, models=models).nodules
+    assert all(one.whole.reported_mean_mm < 6 for one in small)
     assert {one.type for one in small} == {NoduleType.SOLID, NoduleType.NON_SOLID}
     told = replace(small[0], reader=replace(small[0].reader, type=NoduleType.PART_SOLID))
     assert told.type is NoduleType.PART_SOLID
