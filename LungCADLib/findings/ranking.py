@@ -43,9 +43,11 @@ def chance_of_being_real(nodule: Nodule) -> float:
 
 
 def suggests_infection(candidates: Iterable[Nodule]) -> bool:
-    patches = [one for one in possible_patches(candidates) if _is_patch(one)]
-    is_many = len(patches) >= MIN_PATCHES and sum(map(_is_hazy, patches)) >= MIN_HAZY_PATCHES
-    return is_many and len({one.lobe for one in patches}) > 1
+    possible = possible_patches(candidates)
+    if sum(map(_is_hazy, possible)) < MIN_HAZY_PATCHES:  # which spares measuring the solid ones
+        return False
+    lobes = [one.lobe for one in possible if _is_patch(one)]
+    return len(lobes) >= MIN_PATCHES and len(set(lobes)) > 1
 
 
 def possible_patches(candidates: Iterable[Nodule]) -> list[Nodule]:
