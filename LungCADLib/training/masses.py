@@ -1,5 +1,6 @@
 """Train the mass network on proven cancers, against everything else in whole chests."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -172,7 +173,8 @@ class _Crops:
         center = self._center(kind, number, place, rng)
         grid, bent = _posed(chest.hu.grid, center, side, rng, largest_zoom=1.25)
         indices, growth = np.indices(grid.shape, np.float32), None
-        grain_hu = Warp(indices, grid, chest.hu.grid).linear(chest.grain_hu) * rng.uniform(0.7, 1.2)
+        unbent, coarseness = Warp(indices, grid, chest.hu.grid), rng.uniform(0.7, 1.2)
+        grain_hu = cache(lambda: unbent.linear(chest.grain_hu) * coarseness)
         if kind in ("central", "fat"):
             habit = list(Habit)[rng.choice(len(Habit), p=HABIT_SHARES[place])]
             growth = Growth.at(grid.to_kji(center), grid.shape, habit, rng)
@@ -187,14 +189,14 @@ class _Crops:
         blood_hu = chest.blood_hu
         if blood_hu < MAX_LEVELLED_BLOOD_HU and rng.random() < UNENHANCED_SHARE:
             blood_hu = rng.uniform(28, 48)
-            hu = unenhanced(hu, chest.blood_hu, blood_hu, grain_hu)
+            hu = unenhanced(hu, chest.blood_hu, blood_hu, grain_hu())
         if (disease := rng.random()) < 0.3:
             paint = hazy if disease < 0.17 else patchy if disease < 0.23 else with_effusion
             hu = paint(hu, tissues & Tissue.LUNG > 0, rng)
         if growth and kind == "fat":
-            hu = growth.as_fat(hu, grain_hu, rng)
+            hu = growth.as_fat(hu, grain_hu(), rng)
         elif growth:
-            if not (tumour := growth.as_tumour(hu, tissues, blood_hu, grain_hu, rng)):
+            if not (tumour := growth.as_tumour(hu, tissues, blood_hu, grain_hu(), rng)):
                 return None
             hu, target = tumour[0], np.maximum(target, tumour[1])
             weight = (weight | growth.opened) & ~tumour[2]
