@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import zipfile
 from functools import partial
@@ -16,6 +17,10 @@ from LungCADLib.scans.scan import pixel_hash
 from support import chests
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+PANEL_TESTS = Path(__file__).with_name("panel")
+HAS_MRML = importlib.util.find_spec("slicer") is not None
+
+collect_ignore = [] if HAS_MRML else [PANEL_TESTS]
 
 settings.register_profile(
     "seeded",
@@ -34,6 +39,15 @@ def pytest_xdist_setupnodes():
     """Processes that each spin on every core slow one another severalfold."""
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent == PANEL_TESTS:
+            item.add_marker("panel")
+        elif item.get_closest_marker("panel") and not HAS_MRML:
+            item.add_marker(pytest.mark.skip("Testing/panel and this need Slicer's Python, 3.12"))
 
 
 @pytest.fixture(scope="session")

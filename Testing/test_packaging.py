@@ -120,6 +120,7 @@ def test_the_cmake_lists_ship_every_file(source, built_extension):
     )
 
 
+@pytest.mark.panel
 def test_the_built_panel_imports_with_only_slicers_packages(built_extension, tmp_path):
     run(sys.executable, "-c", ONLY_BUNDLED, built_extension, REPOSITORY / "Testing", cwd=tmp_path)
 

@@ -13,7 +13,7 @@ from LungCADLib.common.errors import LungCADError
 
 ENGINE = Path(LungCADLib.__file__).parent
 LOCKS = ENGINE.parent / "Resources" / "Locks"
-PYTHONS = ">=3.11,<3.14"
+PYTHON = "3.14"  # as in .python-version: GDCM has no build for 3.15
 # Loads the engine from this extension, without putting the extension's neighbours on the path.
 BOOTSTRAP = (
     "import sys; sys.path.insert(0, sys.argv.pop(1)); import LungCADLib; del sys.path[0]; "
@@ -90,8 +90,10 @@ class WorkerEnvironment:
 
     @property
     def can_be_updated(self) -> bool:
-        """Otherwise it is made anew. A GPU that has come or gone needs another build of torch."""
-        return self.python.exists() and self._stamp().get("nvidia") == self.computer.has_nvidia_gpu
+        """Otherwise it is made anew. A GPU that has come or gone needs another build of torch, and
+        a release for a newer Python has packages that an older one cannot install."""
+        stamp, needed = self._stamp(), (self.computer.has_nvidia_gpu, PYTHON)
+        return self.python.exists() and (stamp.get("nvidia"), stamp.get("python")) == needed
 
     def build_from(self, source: Source) -> Build:
         if self.computer.is_apple_silicon:
@@ -134,7 +136,7 @@ class WorkerEnvironment:
         # uv cuts these options' paths at spaces, but not addresses.
         for option, file in self._inputs():
             install += [option, file.as_uri()]
-        no_python = "If no Python can be downloaded, install Python 3.11, 3.12 or 3.13 first."
+        no_python = f"If no Python can be downloaded, install Python {PYTHON} first."
         return [
             Step("Fetching the installer", unpack_uv, slicer_variables),
             *([Step("Setting up Python", [*make, str(self._venv)], variables, no_python)] * anew),
@@ -156,9 +158,9 @@ class WorkerEnvironment:
     def _python_request(self, source: Source) -> str:
         if self.computer.system == "Darwin" and not self.computer.is_apple_silicon:
             raise LungCADError("LungCAD cannot run on an Intel Mac, for which there is no torch.")
-        versions = _python_of(source.wheels) if source.wheels else PYTHONS
+        version = _python_of(source.wheels) if source.wheels else PYTHON
         # Under Rosetta, a universal Python would start as an Intel one.
-        return f"cpython-{versions}-macos-aarch64" if self.computer.is_apple_silicon else versions
+        return f"cpython-{version}-macos-aarch64" if self.computer.is_apple_silicon else version
 
     def _torch_backend(self, source: Source) -> list[str]:
         if source.torch_from_pypi or self.computer.is_apple_silicon:
@@ -187,7 +189,7 @@ class WorkerEnvironment:
     def _write_stamp(self, nvidia: bool | None, serves: list[str]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "installed.json").write_text(
-            json.dumps({"nvidia": nvidia, "serves": serves})
+            json.dumps({"nvidia": nvidia, "python": PYTHON, "serves": serves})
         )
 
 

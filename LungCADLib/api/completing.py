@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from LungCADLib.api.planner import after, is_complete, missing_steps, with_heat_maps
 from LungCADLib.api.tasks import Task
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from LungCADLib.api.runner import Runner
     from LungCADLib.inference.models import Models
 
-ModelsLike: TypeAlias = "Models | str | Path | None"
+type ModelsLike = Models | str | Path | None
 
 
 def loaded(models: ModelsLike) -> "Models":

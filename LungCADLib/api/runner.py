@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Generic, TypeVar
 
 from LungCADLib.api import tasks
 from LungCADLib.common.errors import ModelError, ScanError
@@ -24,10 +23,8 @@ from LungCADLib.scans.scan import Scan
 
 CACHED_SCANS = 4
 
-T = TypeVar("T")
 
-
-class _Once(Generic[T]):
+class _Once[T]:
     """A value made by the first thread to ask for it."""
 
     def __init__(self, make: Callable[[], T]) -> None:

@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -23,11 +22,8 @@ MAX_WORKERS = 4  # each holds a window's features. Further cores are shared out 
 SLAB_PLANES = 16
 WORKER_NAME = "lungcad-job"
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def started(job: Callable[[], Result]) -> Future[Result]:
+def started[Result](job: Callable[[], Result]) -> Future[Result]:
     """Begin a job, which sees the caller's context. On one core, or within a job, it is run at once."""
     cores = torch.get_num_threads()
     if cores > 1 and not threading.current_thread().name.startswith(WORKER_NAME):
@@ -35,7 +31,7 @@ def started(job: Callable[[], Result]) -> Future[Result]:
     return _finished(job)
 
 
-def side_by_side(
+def side_by_side[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     on_done: Callable[[float], None] = lambda fraction: None,
@@ -75,7 +71,7 @@ def resampled_in_slabs(volume: Volume, grid: Grid) -> Volume:
     return Volume(values, grid)
 
 
-def _finished(job: Callable[[], Result]) -> Future[Result]:
+def _finished[Result](job: Callable[[], Result]) -> Future[Result]:
     done: Future[Result] = Future()
     done.set_result(job())
     return done

@@ -10,7 +10,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import TypeVar
 
 import numpy as np
 
@@ -37,8 +36,6 @@ PHASE_LABELS = (
     "TemporalPositionIdentifier", "NominalPercentageOfCardiacPhase", "FrameType", "KVP",
 )  # fmt: skip
 
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
 Frames = list[Frame]
 
 
@@ -102,7 +99,7 @@ class Stack:
     def is_volume(self) -> bool:
         return len(self.levels) >= MIN_SLICES
 
-    def usual(self, read: Callable[[Attributes], Value]) -> Value | None:
+    def usual[Value](self, read: Callable[[Attributes], Value]) -> Value | None:
         """What most frames say. What each says differently was made anew, and says nothing."""
         places = np.linspace(0, len(self.images) - 1, SAMPLED_FRAMES).astype(int)
         values = (read(self.images[k].attributes) for k in np.unique(places))
@@ -164,7 +161,9 @@ def _series_uid(frame: Frame) -> str:
     return frame.attributes.text("SeriesInstanceUID")
 
 
-def _grouped(items: Iterable[Value], key: Callable[[Value], Key]) -> dict[Key, list[Value]]:
+def _grouped[Value, Key: Hashable](
+    items: Iterable[Value], key: Callable[[Value], Key]
+) -> dict[Key, list[Value]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -12,7 +12,7 @@ import typing
 import zlib
 from enum import Enum
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from LungCADLib.imaging.geometry import Array
 
 MAX_MASK_VOXELS = 2**29
 PACKED_TYPES = {"uint8": "u1", "int16": "<i2"}
-
-T = TypeVar("T")
 
 
 class Keys:
@@ -60,7 +58,7 @@ def encode(value: Any, schema: Schema | None = None) -> Any:
     return value
 
 
-def decode(kind: type[T], value: Any, schema: Schema | None = None) -> T:
+def decode[T](kind: type[T], value: Any, schema: Schema | None = None) -> T:
     """Rebuild a `kind`.
 
     Raises:

@@ -4,15 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from LungCADLib.inference.networks.runtime import best_device
 
 MAX_LOADERS = 8  # more only queue for the interpreter's lock
-
-Batch = TypeVar("Batch")
 
 
 def loader_count() -> int:
@@ -21,7 +18,7 @@ def loader_count() -> int:
     return min(max((os.cpu_count() or 1) - busy, 0), MAX_LOADERS)
 
 
-def drawn_ahead(draw: Callable[[int], Batch], steps: range) -> Generator[Batch]:
+def drawn_ahead[Batch](draw: Callable[[int], Batch], steps: range) -> Generator[Batch]:
     """Each step's batch, in order. Nothing is still being drawn once this ends or is closed.
 
     Loaders are threads, since ITK, SciPy and NumPy release the interpreter's lock. Processes would

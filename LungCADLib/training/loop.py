@@ -16,7 +16,7 @@ from LungCADLib.common.errors import ModelError
 from LungCADLib.imaging.geometry import Array
 from LungCADLib.inference.networks.runtime import Predictor, best_device
 from LungCADLib.inference.recipe import Recipe
-from LungCADLib.training.loaders import Batch, drawn_ahead
+from LungCADLib.training.loaders import drawn_ahead
 
 CHECKPOINT_STEPS = 100
 WARM_UP_SHARE = 0.02
@@ -45,7 +45,7 @@ def as_batch(arrays: list[Array] | Array) -> Tensor:
     return torch.from_numpy(np.asarray(arrays, np.float32)).to(best_device())
 
 
-def fit(
+def fit[Batch](
     network: nn.Module,
     draw: Callable[[int, np.random.Generator], Batch],
     loss_of: Callable[[Batch], Tensor],

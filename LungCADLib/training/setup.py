@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -26,8 +26,6 @@ from LungCADLib.training.tumours import Tumour
 
 MAX_BACKGROUNDS = 200  # about 45 MB each
 FINE_TUNING_SHARE = 0.2  # of the recipe's steps and learning rate
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -137,7 +135,7 @@ def counts_of(cubes: list[Cube]) -> dict[str, int]:
     return {"nodules": len(cubes), "patients": len({cube.patient for cube in cubes})}
 
 
-def required(items: list[T], what: str) -> list[T]:
+def required[T](items: list[T], what: str) -> list[T]:
     if not items:
         raise LungCADError(f"The data hold no {what}; see docs/training.md.")
     return items

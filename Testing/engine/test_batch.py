@@ -383,6 +383,7 @@ def test_an_unclear_date_is_never_guessed(tmp_path, date):
         discover(tmp_path / "cohort.csv", tmp_path / "out")
 
 
+@pytest.mark.panel
 def test_the_panel_opens_the_worklist_and_its_scans(site, reader):
     rows = worklist(site[1])
     reader.click("open_worklist", site[1])

@@ -11,6 +11,7 @@ import uv
 
 from LungCADLib.common.errors import LungCADError
 from LungCADLib.scans.phantom import chest_phantom
+from support.files import REPOSITORY
 from support.reader import desktop  # noqa: F401
 
 # isort: split
@@ -202,3 +203,15 @@ def test_a_new_gpu_makes_the_environment_anew(tmp_path):
     before.python.touch()
     before.mark_current()
     assert (before.is_current, after.is_current, after.can_be_updated) == (True, False, False)
+
+
+def test_a_release_for_a_newer_python_makes_the_environment_anew(tmp_path, monkeypatch):
+    environment = WorkerEnvironment(tmp_path, Computer("Linux", has_nvidia_gpu=False))
+    environment.python.parent.mkdir(parents=True)
+    environment.python.touch()
+    with monkeypatch.context() as earlier:
+        earlier.setattr(worker_environment, "PYTHON", "3.12")
+        environment.mark_current()
+    assert not environment.can_be_updated
+    wanted = (REPOSITORY / ".python-version").read_text().strip()
+    assert f"--python {wanted} " in commands_for(environment.computer)

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 from LungCADLib import __version__
 from LungCADLib.api.analysis import analysed
@@ -33,8 +32,6 @@ from LungCADLib.storage.results import held_in, load, write_results
 ATTEMPTS_FILE = "attempts"
 MAX_CRASHES = 3
 
-Input = TypeVar("Input")
-Answer = TypeVar("Answer")
 
 _one_at_a_time = threading.Lock()  # a scan takes all of a worker's GPU or cores
 
@@ -69,7 +66,7 @@ def cards_digest(folder: Path | None) -> str:
     return digest_of(b"".join(file.read_bytes() for file in files))[:16]
 
 
-def attempt(
+def attempt[Input, Answer](
     task: Callable[[Input, Settings], Answer], given: Input, settings: Settings
 ) -> Answer | Setback:
     """Run a task. Its failure stops nothing else."""
