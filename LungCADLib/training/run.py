@@ -23,7 +23,7 @@ from LungCADLib.training.masses import train_masses
 from LungCADLib.training.outliner import train_outliner
 from LungCADLib.training.setup import TrainingSetup, counts_of, required
 from LungCADLib.training.tumours import Tumour
-from LungCADLib.training.verifier import train_verifier
+from LungCADLib.training.verifier import cancers_to_verify, train_verifier
 
 STAGES = (
     "outliner",
@@ -103,8 +103,9 @@ def _detector(setup: TrainingSetup) -> None:
 
 def _verifier(setup: TrainingSetup) -> None:
     detector = load_model(setup.output, "detector").members[0]
-    train, others = partial(train_verifier, detector, setup.cancers), setup.other_sites_backgrounds
-    _train_on_scans(setup, "verifier", train, setup.cubes, model_labelled=others)
+    cancers, others = cancers_to_verify(setup.cancers), setup.other_sites_backgrounds
+    train = partial(train_verifier, detector, cancers)
+    _train_on_scans(setup, "verifier", train, setup.cubes, model_labelled=others, cancers=cancers)
 
 
 def _train_on_scans(
@@ -114,14 +115,15 @@ def _train_on_scans(
     cubes: list[Cube],
     settings: Card | None = None,
     model_labelled: Sequence[Background] = (),
+    cancers: Sequence[Tumour] = (),
 ) -> None:
     backgrounds = [*setup.backgrounds, *model_labelled]
     started = [setup.start(name, member) for member in range(setup.recipe(name).members)]
     for network, rest in started:
         train(network, cubes, backgrounds, *rest)
     counts = counts_of(cubes) | {"whole_scans": len(backgrounds)}
-    if model_labelled:
-        counts["model_labelled_scans"] = len(model_labelled)
+    further = {"model_labelled_scans": model_labelled, "proven_cancers": cancers}
+    counts |= {what: len(some) for what, some in further.items() if some}
     setup.save(name, [network for network, _ in started], counts, settings)
 
 

@@ -42,6 +42,11 @@ class _Site:
     slice_mm: float
 
 
+def cancers_to_verify(cancers: list[Tumour]) -> list[Tumour]:
+    """Larger ones are the mass network's to find."""
+    return [one for one in cancers if one.diameter_mm <= LARGEST_CANCER_MM]
+
+
 def train_verifier(
     detector: Predictor,
     cancers: list[Tumour],
@@ -55,7 +60,6 @@ def train_verifier(
     sites = list(_false_sites(detector, cubes, backgrounds, np.random.default_rng(recipe.seed)))
     chances = np.array([site.found.score for site in sites]) ** 1.5
     donors = mass_donors(cubes) or cubes
-    cancers = [one for one in cancers if one.diameter_mm <= LARGEST_CANCER_MM]
     diameters_mm = np.array([cube.diameter_mm for cube in cubes])
     weights = np.array([_weight(cube) for cube in cubes])
 
