@@ -15,7 +15,7 @@ from LungCADLib.inference.joint_outlining import outline_jointly
 from LungCADLib.inference.malignancy.assessment import assess, heat_map
 from LungCADLib.inference.models import Models
 from LungCADLib.inference.new_lesions import new_lesions
-from LungCADLib.inference.pipeline import blank_output, search_scan
+from LungCADLib.inference.pipeline import blank_output, search_scan, warm_up_gpu
 from LungCADLib.inference.registration import register
 from LungCADLib.inference.search import nodule_at
 from LungCADLib.inference.side_by_side import side_by_side
@@ -55,7 +55,8 @@ class Runner:
     def run(self, task: tasks.Task, on_progress: OnProgress = unreported) -> object:
         match task:
             case tasks.WarmUp():
-                return bool(self._models())
+                warm_up_gpu(self._models())
+                return True
             case tasks.Describe(handle, scorer):
                 scan, models = self.scan(handle), self._models()
                 output = blank_output(None, models.scoring_as(scorer) or models)

@@ -25,7 +25,7 @@ class Task:
 
 @dataclass(frozen=True)
 class WarmUp(Task):
-    """Load the models, so that the first real task does not wait for them."""
+    """Load the models and start any GPU, so that the first real task does not wait for them."""
 
     result = bool
 

@@ -13,12 +13,14 @@ from LungCADLib.findings.record import Record
 from LungCADLib.imaging.anatomy import Lungs
 from LungCADLib.imaging.geometry import Point
 from LungCADLib.imaging.measurement import solid_core
+from LungCADLib.inference.detection.lungs import lungs_if_any
 from LungCADLib.inference.malignancy.assessment import assess
 from LungCADLib.inference.malignancy.whole_scan import scan_evidence
 from LungCADLib.inference.models import Models
-from LungCADLib.inference.networks.runtime import fallbacks, noting_fallbacks
+from LungCADLib.inference.networks.runtime import CPU, fallbacks, inference_device, noting_fallbacks
 from LungCADLib.inference.search import find_nodules, nodule_at
 from LungCADLib.inference.side_by_side import side_by_side
+from LungCADLib.scans.phantom import chest_phantom
 from LungCADLib.scans.scan import Scan
 
 
@@ -94,6 +96,13 @@ def measure_points(
         numbers={one.tracking_uid: number for number, one in enumerate(nodules, 1)},
         next_number=len(nodules) + 1,
     )
+
+
+def warm_up_gpu(models: Models) -> None:
+    """A GPU loads each network and kernel at its first use, which takes far longer than a scan."""
+    if inference_device() != CPU:
+        scan = chest_phantom()
+        search_scan(scan, lungs_if_any(scan.hu, models.chest), models)
 
 
 def blank_output(lungs: Lungs | None, models: Models) -> ModelOutput:
