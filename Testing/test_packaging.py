@@ -128,7 +128,7 @@ def test_the_built_panel_imports_with_only_slicers_packages(built_extension, tmp
 def test_the_default_install_does_without_the_training_packages(tmp_path):
     code = """
 import sys
-sys.modules.update(huggingface_hub=None, monai=None, xgboost=None)
+sys.modules.update(huggingface_hub=None, xgboost=None)
 from LungCADLib.cli.main import main
 main()
 """

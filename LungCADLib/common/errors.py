@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-TRAINING_MODULES = ("huggingface_hub", "monai", "xgboost")
+TRAINING_MODULES = ("huggingface_hub", "xgboost")
 
 
 class LungCADError(Exception):

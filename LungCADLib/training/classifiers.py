@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from monai.losses import FocalLoss
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
@@ -20,6 +19,7 @@ from LungCADLib.inference.recipe import Recipe
 from LungCADLib.training.augment import random_axes, random_flips, reacquire
 from LungCADLib.training.data import Cube
 from LungCADLib.training.loop import OnStep, as_batch, fit
+from LungCADLib.training.losses import focal_loss
 
 RATING_WEIGHTS = {
     "malignancy": 1.0,
@@ -84,7 +84,7 @@ def _half_taught(cube: Cube, taught: Array) -> Cube:
 
 def _focal_loss(alpha: float | None, outputs: Tensor, cubes: list[Cube]) -> Tensor:
     labels = as_batch(np.array([[cube.is_malignant] for cube in cubes]))
-    return 10 * FocalLoss(gamma=2.0, alpha=alpha)(outputs, labels)
+    return 10 * focal_loss(outputs, labels, alpha)
 
 
 def _if_decided(cube: Cube) -> float:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from monai.losses import DiceLoss
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -17,6 +16,7 @@ from LungCADLib.training.data import Cube
 from LungCADLib.training.detector_crops import Crop, DetectorCrops
 from LungCADLib.training.lesions import Background
 from LungCADLib.training.loop import Mining, OnStep, as_batch, fit
+from LungCADLib.training.losses import dice_loss
 
 MOSAIC_VOXELS = 96
 MINING_STEPS = 150
@@ -72,7 +72,7 @@ def _loss(network: RetinaUNet, batch: Batch) -> Tensor:
     segmentation = 10 * functional.binary_cross_entropy_with_logits(mask_logits, masks, known)
     has_lesion = positive.flatten(1).any(1)
     if has_lesion.any():
-        segmentation += DiceLoss()((mask_logits.sigmoid() * known)[has_lesion], masks[has_lesion])
+        segmentation += dice_loss((mask_logits.sigmoid() * known)[has_lesion], masks[has_lesion])
     return (focal + box) / (0.5 * len(crops)) + 0.5 * segmentation
 
 

@@ -68,7 +68,7 @@ def fit[Batch](
         return draw(step, generator(step, _DRAWING))
 
     network.to(best_device()).train()
-    network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last_3d)
     optimiser = _Optimiser(network, recipe)
     start, mined = (
         _restore(checkpoint, network, optimiser, recipe) if checkpoint.exists() else (0, {})

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from monai.losses import DiceCELoss
 from torch import Tensor, nn
+from torch.nn import functional
 
 from LungCADLib.imaging.geometry import Array, Grid, Volume
 from LungCADLib.inference.detection.patches import patch_grid, patch_spacing_mm
@@ -20,6 +20,7 @@ from LungCADLib.training.lesions import (
     transplant,
 )
 from LungCADLib.training.loop import OnStep, as_batch, fit
+from LungCADLib.training.losses import dice_loss
 
 NODULES_PER_BATCH = 12
 MASSES_PER_BATCH = 2
@@ -35,7 +36,6 @@ def train_outliner(
     on_step: OnStep,
 ) -> None:
     donors = mass_donors(cubes) or cubes
-    loss = DiceCELoss(sigmoid=True, squared_pred=True, lambda_ce=4.0)
 
     def draw(step: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
         samples = [
@@ -48,7 +48,8 @@ def train_outliner(
         patches, masks = (as_batch(list(part)) for part in zip(*samples, strict=True))
         with mixed_precision(best_device()):
             logits = network(patches)
-        return loss(logits[:, None], masks[:, None])
+        entropy = functional.binary_cross_entropy_with_logits(logits, masks)
+        return dice_loss(logits.sigmoid(), masks, power=2) + 4 * entropy
 
     fit(network, draw, loss_of, recipe, checkpoint, on_step)
 

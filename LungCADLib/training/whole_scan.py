@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from monai.losses import FocalLoss
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -22,6 +21,7 @@ from LungCADLib.inference.recipe import Recipe
 from LungCADLib.scans.scan import AIR_HU
 from LungCADLib.storage.codec import encode
 from LungCADLib.training.loop import OnStep, as_batch, fit
+from LungCADLib.training.losses import focal_loss
 
 MAX_SHIFT_SHARE = 0.06
 
@@ -68,7 +68,7 @@ def train_full_ct(
             logits, log_attention = network.attend(hu)
         cells = functional.adaptive_max_pool3d(cancers, list(log_attention.shape[1:]))
         misplaced = -(cells * log_attention).sum() / cells.sum().clamp(min=1)
-        return FocalLoss(gamma=2.0)(logits[:, None], has_cancer) + 0.1 * misplaced
+        return focal_loss(logits[:, None], has_cancer) + 0.1 * misplaced
 
     fit(network, draw, loss_of, recipe, checkpoint, on_step)
 

@@ -16,13 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from monai.apps.detection.networks.retinanet_network import RetinaNet
-from monai.networks.blocks import FeaturePyramidNetwork
-from monai.networks.blocks.feature_pyramid_network import LastLevelMaxPool
-from monai.networks.nets.resnet import resnet50
 
 from benchmarks.timing import busy_core, report
 from LungCADLib.scans.reading import read_scan
+from support.peers import monai
 
 SPACING_MM = (1.25, 0.703125, 0.703125)
 WINDOW = (192, 192, 80)
@@ -35,10 +32,13 @@ class Pyramid(torch.nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.body = resnet50(
+        pyramids = monai.networks.blocks.feature_pyramid_network
+        self.body = monai.networks.nets.resnet50(
             spatial_dims=3, n_input_channels=1, conv1_t_stride=(2, 2, 1), conv1_t_size=(7, 7, 7)
         )
-        self.pyramid = FeaturePyramidNetwork(3, [256, 512], 256, LastLevelMaxPool(3))
+        self.pyramid = pyramids.FeaturePyramidNetwork(
+            3, [256, 512], 256, pyramids.LastLevelMaxPool(3)
+        )
 
     def forward(self, images):
         body = self.body
@@ -47,7 +47,8 @@ class Pyramid(torch.nn.Module):
 
 
 def peer_seconds_per_voxel():
-    network = RetinaNet(3, 1, 3, Pyramid(), size_divisible=(16, 16, 8)).eval()
+    retina_net = monai.apps.detection.networks.retinanet_network.RetinaNet
+    network = retina_net(3, 1, 3, Pyramid(), size_divisible=(16, 16, 8)).eval()
     seconds = []
     with torch.inference_mode():
         for _ in range(3):

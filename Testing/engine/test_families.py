@@ -14,6 +14,7 @@ from LungCADLib.inference.malignancy.features import guided_features, paper_feat
 from LungCADLib.inference.malignancy.trees import Trees
 from LungCADLib.inference.networks.deeppnp import DeepPnp
 from LungCADLib.reports.score_wording import PHRASES, reasons_for
+from LungCADLib.training.losses import dice_loss, focal_loss
 
 GRID = Grid.centered((0, 0, 0), 48, AXIAL_AXES)
 RADIUS_MM = np.linalg.norm(GRID.to_lps(np.moveaxis(np.indices(GRID.shape), 0, -1)), axis=-1)
@@ -44,10 +45,23 @@ def test_trees_give_xgboosts_margins_and_contributions(objective):
         assert list(moves.values()) == pytest.approx(parts[:-1], abs=1e-4)
 
 
+def test_the_losses_match_monais():
+    from support.peers import monai
+
+    torch.manual_seed(0)
+    logits, masks = 3 * torch.randn(5, 1, 4, 4, 4), torch.rand(5, 1, 4, 4, 4)
+    for power in (1, 2):
+        theirs = monai.losses.DiceLoss(sigmoid=True, squared_pred=power == 2)(logits, masks)
+        torch.testing.assert_close(dice_loss(logits.sigmoid(), masks, power=power), theirs)
+    for alpha in (None, 0.75):
+        theirs = monai.losses.FocalLoss(gamma=2.0, alpha=alpha)(logits, masks.round())
+        torch.testing.assert_close(focal_loss(logits, masks.round(), alpha), theirs)
+
+
 @pytest.mark.parametrize(("width", "depth", "side"), [(50, 50, 32), (25, 100, 64)])
 def test_deeppnp_loads_and_matches_monais_efficientnet(width, depth, side):
     """Earlier releases trained MONAI's."""
-    from monai.networks.nets import EfficientNet
+    from support.peers import monai
 
     stages = (
         "r1_k3_s11_e1_i32_o16 r2_k3_s22_e6_i16_o24 r2_k5_s22_e6_i24_o40 r3_k3_s22_e6_i40_o80 "
@@ -55,7 +69,9 @@ def test_deeppnp_loads_and_matches_monais_efficientnet(width, depth, side):
     )
     torch.manual_seed(0)
     blocks = [f"{stage}_se0.25" for stage in stages.split()]
-    theirs = EfficientNet(blocks, 3, 1, 1, width / 100, depth / 100, image_size=64, norm="batch")
+    theirs = monai.networks.nets.EfficientNet(
+        blocks, 3, 1, 1, width / 100, depth / 100, image_size=64, norm="batch"
+    )
     hu = torch.rand(2, side, side, side) * 1400 - 1000
     for layer in theirs.modules():
         if isinstance(layer, torch.nn.BatchNorm3d):

@@ -124,7 +124,7 @@ class Predictor:
         """Copied on first use, where a full GPU is dealt with."""
         network = copy.deepcopy(self._on_cpu)
         if self._device.type == "mps":  # which has no 3D channels-last layout
-            network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+            network.to(memory_format=torch.contiguous_format)
         return network.to(self._device)
 
     def _run(
