@@ -83,7 +83,8 @@ def advise(lesion: Lesion, *, multiple: bool, high_risk: bool | None) -> Verdict
         action = "CT in 1 to 3 months, after treatment, to show that it clears."
         return Verdict("Likely infection", "as the reader takes it", action, SCAN, False, (1, 3))
     if lesion.now.size.long_mm > 30:
-        return _work_up("Over 30 mm", "a mass, and so beyond the guideline")
+        longest = f"{lesion.now.size.long_mm} mm in its longest plane"  # tables give the axial one
+        return _work_up("Over 30 mm", f"{longest}, and so beyond the guideline")
     if high_risk is None:
         low, high = (advise(lesion, multiple=multiple, high_risk=one) for one in (False, True))
         if_low, both, _ = low.action.partition(FOR_THIS_NODULE)

@@ -117,12 +117,18 @@ def place_text(findings: Findings, nodule: Nodule) -> str:
     return ", ".join([*parts, f"image {findings.source.image_number_at(nodule.center_lps_mm)}"])
 
 
+def _may_hold_unsuggested_calcium(findings: Findings, nodule: Nodule) -> bool:
+    """With contrast, any vessel that a mass encases is as dense."""
+    is_dense = nodule.whole.may_hold_calcium and not findings.has_contrast
+    return is_dense and not CALCIUM_SIGNS & set(findings.signs(nodule))
+
+
 def nodule_facts(findings: Findings, nodule: Nodule) -> list[tuple[str, str]]:
     """A nodule's measurements and score, as (title, text)."""
     density = f"{nodule.type or PENDING}, mean {rounded(nodule.whole.mean_hu)} HU"
     if nodule.reader.benign_feature:
         density += f"; {nodule.reader.benign_feature} confirmed by the reader"
-    elif nodule.whole.may_hold_calcium and not CALCIUM_SIGNS & set(findings.signs(nodule)):
+    elif _may_hold_unsuggested_calcium(findings, nodule):
         density += "; may hold calcium, which is not taken as benign"
     stated = {
         "spiculated": nodule.reader.spiculated,

@@ -20,6 +20,7 @@ from LungCADLib.reports.recommendation import months_after
 from LungCADLib.reports.spreadsheet import nodules_csv
 from LungCADLib.reports.text import report_text
 from LungCADLib.reports.triage import Concern
+from LungCADLib.reports.wording import nodule_facts
 from support.made_up import Spec, made_up
 
 BASELINE, INCIDENTAL, CANCER = map(Context, ("baseline", "incidental", "known-cancer"))
@@ -319,3 +320,19 @@ def test_any_report_is_short_and_names_all_that_is_suspicious(specs, context, ch
             )
     if any(one.concern is Concern.WORK_UP for one in items) and not found.triage.guideline:
         assert "Due now." in impression[-1]
+
+
+def test_an_enhanced_vessel_in_a_mass_is_not_called_calcium():
+    plain = made_up(Spec(40))
+    (mass,) = plain.nodules
+    mass = replace(mass, whole=replace(mass.whole, may_hold_calcium=True))
+    acquisition = replace(plain.source.acquisition, contrast=True)
+    enhanced = replace(plain, source=replace(plain.source, acquisition=acquisition))
+    said = ["calcium" in dict(nodule_facts(one, mass))["Type"] for one in (plain, enhanced)]
+    assert said == [True, False]
+
+
+def test_the_rule_for_a_mass_gives_the_size_that_it_went_by():
+    assert "34.0 mm in its longest plane" in report_text(
+        report(Spec(34), context=INCIDENTAL, options=ReportOptions(detailed=True))
+    )

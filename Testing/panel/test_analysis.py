@@ -11,9 +11,10 @@ import slicer
 
 from LungCADLib.findings.findings import Status
 from LungCADLib.imaging.geometry import Volume
+from LungCADLib.reports.key_images import LUNG_WINDOW
 from LungCADLib.scans.phantom import DEMO_NODULES, chest_phantom
 from support.dicom_database import DicomDatabase
-from support.reader import coordinates
+from support.reader import coordinates, views
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +85,7 @@ def test_the_three_empty_results_look_different(reader, phantom):
     assert "failed" in failed[0]
     assert "Hounsfield" in failed[0]
     assert "No nodules found" in clear[0]
+    assert views.window_of(reader.session.volume) == LUNG_WINDOW
     assert len({style for _, style in (not_analysed, failed, clear)}) == 3
     assert len({text[0] for text, _ in (not_analysed, failed, clear)}) == 3
 

@@ -123,6 +123,7 @@ def install():
         resumeRender=lambda: None,
         defaultScenePath=_settings_folder.name,
         connect=lambda signal, slot: None,
+        disconnect=lambda signal, slot: None,
     )
     slicer.util.findChild = lambda parent, name: pythonqt.wrap(
         pythonqt.unwrap(parent).findChild(QtWidgets.QWidget, name)

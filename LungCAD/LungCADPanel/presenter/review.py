@@ -9,6 +9,7 @@ from LungCADLib.api.finalising import finalised
 from LungCADLib.common.errors import LungCADError, NotReadyError
 from LungCADLib.findings import editing, statements
 from LungCADLib.findings.nodule import Review
+from LungCADLib.reports.key_images import LUNG_WINDOW
 from LungCADPanel.presenter.reading import Reading
 from LungCADPanel.presenter.session import Session
 from LungCADPanel.scene.coordinates import Node
@@ -33,6 +34,7 @@ class ReviewActions:
             )
             if is_waiting and session.reading is reading and not reading.selected:
                 nodules = reading.findings.nodules
+                session.set_window(LUNG_WINDOW)  # also for a negative exam, which has no first
                 session.select([one.id for one in nodules if one.review is Review.UNREVIEWED][:1])
 
         reading.case.analyze(thorough=thorough, then=go_to_first)

@@ -17,8 +17,6 @@ class InstallationBox:
     def __init__(self, session: Session, installation: Installation, guard: parts.Guard) -> None:
         self._session, self._installation = session, installation
         self._offer, self._failure = parts.label("offer"), parts.label("installation_failure")
-        self._offer.setStyleSheet(parts.boxed(parts.BLUE))
-        self._failure.setStyleSheet(parts.boxed(parts.RED))
         for label in (self._offer, self._failure):
             label.setTextInteractionFlags(qt.Qt.TextSelectableByMouse)
         self._install = parts.button(
@@ -58,6 +56,8 @@ class InstallationBox:
         self._from_pypi.setVisible(installation.lacks_torch_index)
         parts.show_text(self._offer, _offer(installation) if is_offered else "")
         parts.show_text(self._failure, installation.failure)
+        parts.set_style(self._offer, parts.boxed(parts.BLUE))
+        parts.set_style(self._failure, parts.boxed(parts.RED))
         first_time = "Update" if is_offered and installation.is_update else "Install"
         self._install.setText("Try again" if installation.failure else first_time)
         if installation.is_running:

@@ -34,6 +34,7 @@ from LungCADPanel.widgets.view_bar import ViewBar
 from LungCADPanel.widgets.worklist_page import WorklistPage
 
 TABLE_SHARE, PAGES_SHARE = 5, 6  # of the height that the rest leaves
+RESTYLED = "paletteChanged(QPalette)"
 
 
 class Panel:
@@ -94,6 +95,7 @@ class Panel:
         self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Expanding)
         session.on_change, session.on_progress = self._refresh, self._refresh_progress
         session.pausing_views = slicer.util.RenderBlocker
+        slicer.app.connect(RESTYLED, self._refresh)
         self._refresh()
 
     def set_active(self, active: bool) -> None:
@@ -103,6 +105,7 @@ class Panel:
         self.session.set_active(active)
 
     def close(self) -> None:
+        slicer.app.disconnect(RESTYLED, self._refresh)
         self._nodule.keep_note()
         self._review.editor.close()
         self._installation.close()
@@ -110,7 +113,7 @@ class Panel:
         for part in (self._keys, self._priors, self._arrivals, self.overlays):
             part.close()
 
-    def _refresh(self) -> None:
+    def _refresh(self, *_: object) -> None:
         for refresh in self._refreshers:
             refresh()
 

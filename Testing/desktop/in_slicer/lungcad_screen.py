@@ -48,6 +48,14 @@ def growth_is_in_sight_too_and_the_panel_keeps_its_width(desk):
     assert dock.width == width
 
 
+def the_verdict_stays_legible_when_the_style_changes(desk):
+    desk.open_real_scan()
+    for style in ("Light Slicer", "Dark Slicer", "Light Slicer"):
+        desk.set_style(style)
+        ink = desk.widget("recommendation").palette.color(qt.QPalette.WindowText)
+        assert (ink.lightness() > 128) == (style == "Dark Slicer"), style
+
+
 def six_keys_or_clicks_give_an_exported_final_report(desk):
     qt.QSettings().setValue("LungCAD/on_load", "")
     qt.QSettings().setValue("LungCAD/export_folder", str(desk.folder / "exports"))
