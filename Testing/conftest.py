@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import tempfile
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -35,8 +36,13 @@ settings.load_profile("seeded")
 
 
 @pytest.hookimpl(optionalhook=True)
-def pytest_xdist_setupnodes():
-    """Processes that each spin on every core slow one another severalfold."""
+def pytest_xdist_setupnodes(config):
+    """For the whole suite's sake. A run without `-n` is as a user's."""
+    answers = tempfile.TemporaryDirectory()
+    config.add_cleanup(answers.cleanup)
+    os.environ["LUNGCAD_TEST_ANSWERS"] = answers.name
+    os.environ["PYTHONPATH"] = str(Path(__file__).parent / "support" / "startup")
+    # Processes that each spin on every core slow one another severalfold.
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
 

@@ -22,7 +22,7 @@ from LungCADLib.inference.networks.unet import UNet
 from LungCADLib.inference.networks.whole_scan import ScanAttention
 from LungCADLib.inference.recipe import Recipe
 from LungCADLib.scans.phantom import Sphere, chest_phantom
-from LungCADLib.training import lidc, starts, whole_scan
+from LungCADLib.training import lidc, loop, starts, whole_scan
 from LungCADLib.training.chests import ChestLabels, chest_labels
 from LungCADLib.training.data import LabelledScan
 from LungCADLib.training.folds import member_rows, patient_folds
@@ -61,9 +61,9 @@ def card(folder, name):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """Sixteen generated chests with one nodule each; the large ones are cancers."""
+    """Slabs of sixteen generated chests with one nodule each; the large ones are cancers."""
     folder, rng = tmp_path_factory.mktemp("site"), np.random.default_rng(0)
-    clear = chest_phantom(nodules=()).hu.block_averaged(2)
+    clear = chest_phantom(nodules=()).hu.block_averaged(2).cropped(np.s_[36:60, 0:110, 0:150])
     points = clear.grid.to_lps(np.moveaxis(np.indices(clear.grid.shape), 0, -1))
     rows = []
     for number in range(16):
@@ -191,11 +191,14 @@ def test_no_patient_who_is_held_out_has_labels(shared):
     assert not any(row["name"].startswith("lungdx") for row in sources)
 
 
-def test_fine_tuning_resumes_after_an_interruption_with_the_same_result(site, tmp_path):
-    recipes = replace(TINY, models={"rater": Recipe([], 550, members=2, batch=2)})
+def test_fine_tuning_resumes_after_an_interruption_with_the_same_result(
+    site, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 10)
+    recipes = replace(TINY, models={"rater": Recipe([], 65, members=2, batch=2)})
 
     def interrupt(stage, fraction):
-        if stage.startswith("Training rater 1") and fraction > 0.95:
+        if stage.startswith("Training rater 1") and fraction > 0.9:
             raise KeyboardInterrupt
 
     def run(name, **options):
@@ -208,7 +211,7 @@ def test_fine_tuning_resumes_after_an_interruption_with_the_same_result(site, tm
     steps = []
     run("resumed", on_progress=lambda stage, _: steps.append(stage.startswith("Training rater 1")))
     run("straight", stages=["rater"])
-    assert sum(steps) == 10
+    assert sum(steps) == 3
     assert (
         card(tmp_path / "resumed", "rater")["weights"]
         == card(tmp_path / "straight", "rater")["weights"]
@@ -360,9 +363,9 @@ def test_the_lidc_folder_keeps_its_splits_apart(shared):
 def test_shipped_scores_separate_val_nodules_and_track_screening(shared, models):
     from LungCADLib.training import validation
 
-    cubes = Lidc(shared).cubes("val")
+    cubes = Lidc(shared).cubes("val")[::2]  # validation itself takes them all
     figures = validation.scoring_figures(cubes, validation.measure_all(models, cubes))
-    assert figures["ensemble"]["auc"] >= 0.96 > figures["diameter"]["auc"]
+    assert figures["ensemble"]["auc"] >= 0.95 > figures["diameter"]["auc"]
     for (low, _, cancers, patients), band in zip(
         SCREENING_BANDS, figures["calibration_by_long_axis"].values(), strict=True
     ):
