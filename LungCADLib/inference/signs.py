@@ -26,6 +26,9 @@ MAX_JUXTAPLEURAL_MM = 10.0
 FAT_HU = (-130, -35)
 # By a finding's diameter. Blur brightens a small cavity, and a large finding traps lung.
 GAS_BELOW_HU = {24: -550, 36: -780}
+# By the volume enclosed. Lung between the strands of a patch is plentiful, but nowhere as dark as gas.
+DARKEST_BELOW_HU = {15: -550, 65: -800}
+DARKEST_PERCENTILE = 20
 MIN_WALL_RISE_HU = 200  # above the gas. Partial volume makes a thin wall faint
 RAYS, MAX_OPEN_RAYS = 16, 2
 MAX_RAY_ORIGINS = 600
@@ -125,7 +128,11 @@ def _has_cavity(outline: Outline, hu: Volume, size_mm: float) -> bool:
         )
     )
     is_open = np.all(walls[k, rows, columns] < smooth[k, j, i] + MIN_WALL_RISE_HU, axis=2)
-    return bool(np.mean(is_open.sum(axis=1) <= MAX_OPEN_RAYS) * gas_mm3 >= needed_mm3)
+    is_enclosed = is_open.sum(axis=1) <= MAX_OPEN_RAYS
+    if (enclosed_mm3 := is_enclosed.mean() * gas_mm3) < needed_mm3:
+        return False
+    darkest_hu = np.percentile(smooth[k, j, i][is_enclosed], DARKEST_PERCENTILE)
+    return bool(darkest_hu < np.interp(enclosed_mm3, *zip(*DARKEST_BELOW_HU.items(), strict=True)))
 
 
 def _holds_fat(outline: Outline, hu: Volume) -> bool:

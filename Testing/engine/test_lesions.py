@@ -270,6 +270,7 @@ def test_a_granuloma_is_suggested_to_be_calcified_and_only_confirming_it_counts(
         ([(0, 5, -100), (0, 4, -900)], 20, (Sign.CAVITATING,)),  # a thin-walled cyst
         ([(0, 6, -100), (0, 4.8, -900), ((5.5, 0, 0), 1.5, -860)], 20, (Sign.CAVITATING,)),
         ([(0, 19, 30), (0, 8, -680)], 20, ()),  # trapped lung
+        ([(0, 10, 30), ((4, 0, 0), 3.5, -720), ((-4, 2, 0), 3.5, -720)], 20, ()),  # spared lobules
         ([(0, 9, -650)], 60, ()),  # noise in ground glass is no wall
         ([(0, 12, 30), ((5, 0, 0), 3, -950), ((-3, 5, 0), 3, -950)], 20, (Sign.CAVITATING,)),
         ([(0, 12, 30), ((5, 0, 0), 2, -950)], 20, ()),  # as wide as a bronchus
