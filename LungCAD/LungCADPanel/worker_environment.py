@@ -58,7 +58,7 @@ class Build:
 
 
 CPU_BUILD = Build("the CPU build", 0.4, 1.5)
-CUDA_BUILD = Build("the CUDA build", 3.0, 5.5)
+CUDA_BUILD = Build("the CUDA build", 3.0, 6.5)
 APPLE_BUILD = Build("the build for Apple silicon", 0.3, 1.2)
 
 

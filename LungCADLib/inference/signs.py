@@ -132,7 +132,8 @@ def _has_cavity(outline: Outline, hu: Volume, size_mm: float) -> bool:
     if (enclosed_mm3 := is_enclosed.mean() * gas_mm3) < needed_mm3:
         return False
     darkest_hu = np.percentile(smooth[k, j, i][is_enclosed], DARKEST_PERCENTILE)
-    return bool(darkest_hu < np.interp(enclosed_mm3, *zip(*DARKEST_BELOW_HU.items(), strict=True)))
+    limit_hu = np.interp(enclosed_mm3, list(DARKEST_BELOW_HU), list(DARKEST_BELOW_HU.values()))
+    return bool(darkest_hu < limit_hu)
 
 
 def _holds_fat(outline: Outline, hu: Volume) -> bool:
