@@ -19,6 +19,8 @@ from support import chests
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 PANEL_TESTS = Path(__file__).with_name("panel")
+# Begun first, or one core would be left waiting for them at the end.
+SLOWEST_FILES = {"test_training", "test_packaging", "test_analysis_commands"}
 HAS_MRML = importlib.util.find_spec("slicer") is not None
 
 collect_ignore = [] if HAS_MRML else [PANEL_TESTS]
@@ -49,6 +51,7 @@ def pytest_xdist_setupnodes(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOWEST_FILES)
     for item in items:
         if item.path.parent == PANEL_TESTS:
             item.add_marker("panel")
