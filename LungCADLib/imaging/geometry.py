@@ -62,6 +62,7 @@ class Grid:
             is_3d
             and 0 < min(self.shape) <= max(self.shape) < 2**16
             and 1e-9 < self.voxel_volume_mm3 < 1e9
+            and self.spacing_mm.max() < 1e3  # shear lengthens a step and leaves the volume
         ):
             raise ValueError("this is not a 3D grid")
 

@@ -68,6 +68,13 @@ def test_findings_come_back_whole(measured):
         parse_record('{"format_version": 3}', "file")
 
 
+def test_a_grid_sheared_without_end_is_refused(measured):
+    document = json.loads(dump_record(measured))
+    damaged = json.dumps(document).replace('"steps_mm": [[0.0,', '"steps_mm": [[1e16,')
+    with pytest.raises(ResultsError, match="not a 3D grid"):
+        parse_record(damaged, "file")
+
+
 @settings(max_examples=500)
 @given(st.data())
 def test_damaged_findings_are_refused_or_usable(measured, data):
