@@ -242,21 +242,21 @@ class _Table:
 
     def baseline(self, now: Appearance) -> _Finding:
         if now.type is NoduleType.SOLID:
-            return self._band("solid,", now.size, [C2, C3, C4A, C4B], [6, 8, 15])
+            return self._band("solid, {}", now.size, [C2, C3, C4A, C4B], [6, 8, 15])
         if now.type is NoduleType.NON_SOLID:
-            return self._band("non-solid,", now.size, [C2, C3], [30])
+            return self._band("non-solid, {}", now.size, [C2, C3], [30])
         if not self._reaches(now.size, 6):
             return _Finding(C2, "part-solid, under 6 mm")
-        return self._band("part-solid of 6 mm or more, core", now.core, [C3, C4A, C4B], [6, 8])
+        return self._band("part-solid of 6 mm or more, core {}", now.core, [C3, C4A, C4B], [6, 8])
 
     def _new(self, now: Appearance) -> _Finding:
         if now.type is NoduleType.SOLID:
-            return self._band("new solid,", now.size, [C2, C3, C4A, C4B], [4, 6, 8])
+            return self._band("new solid, {}", now.size, [C2, C3, C4A, C4B], [4, 6, 8])
         if now.type is NoduleType.NON_SOLID:
-            return self._band("new non-solid,", now.size, [C2, C3], [30])
+            return self._band("new non-solid, {}", now.size, [C2, C3], [30])
         if not self._reaches(now.size, 6):
             return _Finding(C3, "new part-solid, under 6 mm")
-        return self._band("new part-solid, core", now.core, [C4A, C4B], [4])
+        return self._band("new part-solid, core {}", now.core, [C4A, C4B], [4])
 
     def _stable(self, lesion: Lesion) -> _Finding:
         prior, days = _prior_category(lesion), lesion.earlier[0].days_ago
@@ -294,9 +294,9 @@ class _Table:
             return None
         rows: list[_Finding] = []
         if now.type is NoduleType.SOLID:
-            rows.append(self._band("growing solid,", now.size, [C4A, C4B], [8]))
+            rows.append(self._band("growing solid, {}", now.size, [C4A, C4B], [8]))
         if overall.recent & SOLID_GROUNDS:
-            rows.append(self._band("new or growing solid part,", solid, [C4A, C4B], [4]))
+            rows.append(self._band("new or growing solid part, {}", solid, [C4A, C4B], [4]))
         if solid and by_reader and _has_grown_over_years(lesion):
             rows.append(_Finding(C4B, "growth over more than a year, confirmed by the reader"))
         by_size = self.baseline(now)
@@ -306,8 +306,9 @@ class _Table:
         )
 
     def _band(
-        self, kind: str, size: Size | None, categories: list[Category], edges_mm: list[int]
+        self, rule: str, size: Size | None, categories: list[Category], edges_mm: list[int]
     ) -> _Finding:
+        """The braces in `rule` take the range of sizes."""
         assert size is not None
         band = sum(self._reaches(size, edge) for edge in edges_mm)
         in_volume = self.by_volume and size.volume_mm3 is not None
@@ -322,7 +323,7 @@ class _Table:
             span = f"{edges[-1]} {unit} or more"
         else:
             span = f"{edges[band - 1]} to under {edges[band]} {unit}"
-        return _Finding(categories[band], f"{kind} {span}")
+        return _Finding(categories[band], rule.format(span))
 
     def _reaches(self, size: Size, edge_mm: int) -> bool:
         if self.by_volume and size.whole_mm3 is not None:

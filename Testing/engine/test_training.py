@@ -363,9 +363,9 @@ def test_the_lidc_folder_keeps_its_splits_apart(shared):
 def test_shipped_scores_separate_val_nodules_and_track_screening(shared, models):
     from LungCADLib.training import validation
 
-    cubes = Lidc(shared).cubes("val")[::2]  # validation itself takes them all
+    cubes = Lidc(shared).cubes("val")
     figures = validation.scoring_figures(cubes, validation.measure_all(models, cubes))
-    assert figures["ensemble"]["auc"] >= 0.95 > figures["diameter"]["auc"]
+    assert figures["ensemble"]["auc"] >= 0.96 > figures["diameter"]["auc"]
     for (low, _, cancers, patients), band in zip(
         SCREENING_BANDS, figures["calibration_by_long_axis"].values(), strict=True
     ):

@@ -34,8 +34,10 @@ class ReviewActions:
             )
             if is_waiting and session.reading is reading and not reading.selected:
                 nodules = reading.findings.nodules
-                session.set_window(LUNG_WINDOW)  # also for a negative exam, which has no first
-                session.select([one.id for one in nodules if one.review is Review.UNREVIEWED][:1])
+                if unreviewed := [one.id for one in nodules if one.review is Review.UNREVIEWED]:
+                    session.select(unreviewed[:1])
+                else:
+                    session.set_window(LUNG_WINDOW)
 
         reading.case.analyze(thorough=thorough, then=go_to_first)
 
