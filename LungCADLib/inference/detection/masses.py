@@ -34,7 +34,7 @@ HAZE_BELOW_HU = -500
 GAS_BELOW_HU = -920
 CONTEXT_MM = 24
 MAX_MASSES = 30
-AROUND_MM = 160  # what is searched around a point
+NEAR_MM, AROUND_MM = 80, 160  # what is searched around a point: at first, and at most
 # The network has learnt the chest upright, so it is only ever mirrored or turned head to foot.
 FLIPS = ((), (2,), (0,), (0, 2))
 
@@ -124,10 +124,22 @@ def mass_at(
     hu: Volume, point_lps_mm: Point, networks: Sequence[Predictor], limits: MassLimits
 ) -> Mass | None:
     """The mass that holds a point, if one does."""
-    around = hu.cropped(hu.grid.region_around(Grid.centered(point_lps_mm, AROUND_MM, AXIAL_AXES)))
-    searched = without_padding(search_volume(around, None))
-    for box in _likely_boxes(mass_logits(searched, networks), limits):
-        if box.contains(point_lps_mm) and (mass := _mass_in(box, searched, networks, limits)):
+
+    def around(volume: Volume, side_mm: int) -> Volume:
+        cube = Grid.centered(point_lps_mm, side_mm, AXIAL_AXES)
+        return volume.cropped(volume.grid.region_around(cube))
+
+    def boxes_in(window: Volume) -> list[Grid]:
+        likely = _likely_boxes(mass_logits(window, networks), limits)
+        return [box for box in likely if box.contains(point_lps_mm)]
+
+    searched = without_padding(search_volume(around(hu, AROUND_MM), None))
+    near = around(searched, NEAR_MM)
+    boxes = boxes_in(near)
+    if not all(near.grid.contains(box.padded(1).corners_lps_mm()).all() for box in boxes):
+        boxes = boxes_in(searched)  # it may reach further
+    for box in boxes:
+        if mass := _mass_in(box, searched, networks, limits):
             field = mass.field
             if (
                 field.grid.contains(point_lps_mm)
