@@ -19,6 +19,7 @@ import numpy as np
 from LungCADLib.imaging.geometry import Array
 
 MAX_MASK_VOXELS = 2**29
+PLAIN_TYPES = {float, int, bool, str, types.NoneType}  # most values, so they are tried first
 PACKED_TYPES = {"uint8": "u1", "int16": "<i2"}
 
 
@@ -35,6 +36,8 @@ Schema = dict[type, Keys]
 
 
 def encode(value: Any, schema: Schema | None = None) -> Any:
+    if type(value) in PLAIN_TYPES:
+        return value
     if dataclasses.is_dataclass(value):
         keys = _keys(type(value), schema)
         return {key: encode(getattr(value, name), schema) for key, name in keys.fields.items()}
@@ -71,6 +74,10 @@ def decode[T](kind: type[T], value: Any, schema: Schema | None = None) -> T:
 
 
 def _decode(kind: Any, value: Any, schema: Schema | None = None) -> Any:
+    if kind is float:
+        if not math.isfinite(_expect(int | float, value)):
+            raise ValueError(f"{value} is not a finite number")
+        return float(value)
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind == Array:
         return _decode_array(value)
@@ -90,10 +97,6 @@ def _decode(kind: Any, value: Any, schema: Schema | None = None) -> Any:
         return kind(value)
     if kind in (datetime.date, datetime.datetime):
         return kind.fromisoformat(value)
-    if kind is float:
-        if not math.isfinite(_expect(int | float, value)):
-            raise ValueError(f"{value} is not a finite number")
-        return float(value)
     return _expect(kind, value)
 
 
