@@ -84,12 +84,13 @@ class SideBySide:
         self._observers.clear()
         if not self._shown:
             return
-        for upper, lower in zip(self._session.views.nodes, self._views.nodes, strict=False):
-            self._observers.add(upper, MODIFIED, partial(self._follow, upper, lower, False))
-            self._observers.add(lower, MODIFIED, partial(self._follow, lower, upper, True))
-            self._follow(upper, lower, False)
-        self._jump_to_partner()
-        self._session.refresh()
+        with self._session.pausing_views():
+            for upper, lower in zip(self._session.views.nodes, self._views.nodes, strict=False):
+                self._observers.add(upper, MODIFIED, partial(self._follow, upper, lower, False))
+                self._observers.add(lower, MODIFIED, partial(self._follow, lower, upper, True))
+                self._follow(upper, lower, False)
+            self._jump_to_partner()
+            self._session.refresh()
 
     def _follow(self, leader: Node, follower: Node, from_prior: bool) -> None:
         prior = self._prior()

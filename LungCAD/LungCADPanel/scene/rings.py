@@ -70,7 +70,8 @@ class Marks:
         known = self._surfaces.get(volume.GetID(), {})
         surfaces = self._surfaces[volume.GetID()] = {}
         marks = []
-        for nodule in findings.shown:
+        # Not by rank, or each score that arrives would have the views drawn again.
+        for nodule in sorted(findings.shown, key=lambda one: one.id):
             if nodule.review is not Review.REJECTED or nodule.id in selection:
                 outline = nodule.whole.outline
                 surface = known[outline.digest] if outline.digest in known else _surface(outline)

@@ -27,16 +27,16 @@ class OutlineSurfaces:
         for node, color in zip(nodes, styles.OUTLINES.values(), strict=True):
             styles.style_outlines(node, color)
         self._meshes: dict[str, Any] = {}
-        self._shown: list[list[str]] = [[] for _ in nodes]
+        self._shown: dict[Node, set[str]] = {node: set() for node in nodes}
 
     def show(self, *groups: Iterable[Outline]) -> None:
         """The outlines of each model."""
         known, self._meshes = self._meshes, {}
-        for node, shown, outlines in zip(self.nodes, self._shown, groups, strict=True):
+        for node, outlines in zip(self.nodes, groups, strict=True):
             meshes = {one.digest: known.get(one.digest) or _outline_mesh(one) for one in outlines}
             self._meshes |= meshes
-            if list(meshes) != shown:
-                shown[:] = meshes
+            if meshes.keys() != self._shown[node]:  # in any order, since each score changes that
+                self._shown[node] = set(meshes)
                 together = vtk.vtkAppendPolyData()
                 for mesh in (vtk.vtkPolyData(), *meshes.values()):
                     together.AddInputData(mesh)

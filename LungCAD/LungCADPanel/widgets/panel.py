@@ -2,7 +2,8 @@
 
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import qt
 import slicer
@@ -94,7 +95,7 @@ class Panel:
         self.widget.setMinimumWidth(parts.panel_width())
         self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Expanding)
         session.on_change, session.on_progress = self._refresh, self._refresh_progress
-        session.pausing_views = slicer.util.RenderBlocker
+        session.pausing_views = self._pausing_views
         slicer.app.connect(RESTYLED, self._refresh)
         self._refresh()
 
@@ -112,6 +113,16 @@ class Panel:
         self.session.close()
         for part in (self._keys, self._priors, self._arrivals, self.overlays):
             part.close()
+
+    @contextmanager
+    def _pausing_views(self) -> Iterator[None]:
+        """Until the event loop has run: Slicer queues its own requests to draw, which would follow
+        ours and draw each view again."""
+        slicer.app.pauseRender()
+        try:
+            yield
+        finally:
+            self.session.defer(slicer.app.resumeRender)
 
     def _refresh(self, *_: object) -> None:
         for refresh in self._refreshers:
