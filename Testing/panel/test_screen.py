@@ -154,6 +154,11 @@ def test_handles_and_voxel_edges_show_only_while_editing(reading):
     assert (in_slices(reading), reading.drawn().rings) == ({"CT outlines", "CT nodules"}, [])
 
 
+def test_the_outlines_eye_shows_them_where_there_is_no_panel(reading):
+    reading.nodes.segments.node.SetDisplayVisibility(True)
+    assert "CT outlines" in in_slices(reading)
+
+
 def test_a_crowded_segmentation_is_not_displayed_until_it_is_edited(reading, monkeypatch):
     monkeypatch.setattr(segments, "MOST_DISPLAYED_UNSEEN", 2)
     reading.scene.RemoveNode(reading.nodes.segments.node)

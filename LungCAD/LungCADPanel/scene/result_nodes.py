@@ -150,9 +150,11 @@ class ResultNodes:
         parent, editing = self._volume.node.GetTransformNodeID(), display.editing
         unused = [line.node for lines in self.axes if not lines.is_in_use for line in lines.lines]
         unused += self._anatomy.unused
+        # By its eye, which whoever opens the scene without LungCAD can click.
+        unused += [] if editing.shows_segments else [self.segments.node]
         in_slices = {
             self.points.node: editing.shows_points,
-            self.segments.node: editing.shows_segments,
+            self.segments.node: True,
             **dict.fromkeys(self._outlines.nodes, not editing.shows_segments),
             **dict.fromkeys(self._anatomy.part_nodes, display.lobes_in_slices),
         }
