@@ -7,6 +7,7 @@ starting, reviewing, comparing, scaling and evaluating.
 """
 
 import datetime
+import importlib.util
 import subprocess
 import sys
 import tempfile
@@ -51,7 +52,10 @@ def starting():
     for command in ("--help", "doctor", "demo"):
         report(command, command)
     print(f"import LungCADLib: {timed('-c', 'import LungCADLib')[0]:.2f} s")
-    subprocess.run([sys.executable, "-c", MODULE_IMPORT], check=True)
+    if importlib.util.find_spec("slicer"):
+        subprocess.run([sys.executable, "-c", MODULE_IMPORT], check=True)
+    else:
+        print("import the Slicer module: not timed, as that needs Slicer's Python, 3.12")
 
 
 def scaling(scan, work):

@@ -142,12 +142,14 @@ def test_one_key_hides_every_overlay_and_one_shows_a_mip(reading):
         }
 
     reading.select(1)
-    before = visible()
-    assert {"CT nodules", "CT outlines", "Nodules", "Left upper lobe"} <= before
-    reading.press("H")
-    assert (visible(), reading.drawn().rings) == (set(), [])
-    reading.press("H")
-    assert visible() == before
+    for outlines in ("Nodules", "CT outlines"):  # as they are read, and as they are painted
+        before = visible()
+        assert {"CT nodules", outlines, "Left upper lobe"} <= before
+        reading.press("H")
+        assert (visible(), reading.drawn().rings) == (set(), [])
+        reading.press("H")
+        assert visible() == before
+        reading.press("E")
 
     for expected in (True, False):
         reading.press("M")
