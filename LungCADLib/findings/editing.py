@@ -195,8 +195,8 @@ def _side_of_gap(outline: Outline) -> Array | None:
     if count < 2:
         return None
     largest = labels == np.bincount(labels[mask]).argmax()
-    distances = [ndimage.distance_transform_edt(~part) for part in (largest, mask & ~largest)]
-    return distances[0] <= distances[1]
+    nearest = ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
+    return largest[*nearest]
 
 
 def _side_of_waist(outline: Outline) -> Array:

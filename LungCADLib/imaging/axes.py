@@ -14,7 +14,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from LungCADLib.imaging.geometry import AXIAL_AXES, Array, Grid, Point, Volume, as_point
+from LungCADLib.imaging.geometry import (
+    AXIAL_AXES,
+    Array,
+    Grid,
+    Point,
+    Volume,
+    as_point,
+    bounding_region,
+)
 from LungCADLib.imaging.masks import largest_part
 from LungCADLib.imaging.outline import ALL_NEIGHBOURS, FULL, Outline
 
@@ -72,7 +80,8 @@ def _upright_largest_part(outline: Outline) -> Volume:
     grid = outline.grid.padded(4)
     occupancy = outline.placed_on(grid)
     part = largest_part(occupancy > 0, ALL_NEIGHBOURS, weights=occupancy)
-    filled = Volume(occupancy * part / np.float32(FULL), grid)
+    region = bounding_region(part, margin=4)
+    filled = Volume((occupancy * part)[region] / np.float32(FULL), grid.cropped(region))
     filled = filled.turned_towards(AXIAL_AXES)
     spacing_mm = filled.grid.spacing_mm
     if np.allclose(filled.grid.steps_mm[2, 1:], 0, atol=1e-3):
