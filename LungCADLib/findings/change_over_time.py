@@ -96,15 +96,17 @@ def grounds_since(before: Appearance, now: Appearance) -> set[Ground]:
     limit = limit_percent(before)
     was_subsolid = before.type is not NoduleType.SOLID
     solid, was_solid = now.solid_part, before.solid_part
+    # What is left when a lesion clears is its densest part, which is no sign of growth.
+    may_condense = was_subsolid and _rise_mm(solid, was_solid) <= GROWTH_ABOVE_MM
     holds = {
         Ground.WIDER: _rise_mm(before.size, now.size) > GROWTH_ABOVE_MM,
         Ground.VOLUME: _percent(before.size.volume_mm3, now.size.volume_mm3) >= limit,
         Ground.MASS: was_subsolid and _percent(before.size.mass_mg, now.size.mass_mg) >= limit,
-        Ground.DENSITY: was_subsolid
+        Ground.DENSITY: may_condense
         and _percent(before.size.density, now.size.density) >= DENSITY_LIMIT_PERCENT,
         Ground.NEW_CORE: now.type is NoduleType.PART_SOLID and not was_solid,
         Ground.CORE: was_subsolid and _rise_mm(was_solid, solid) > GROWTH_ABOVE_MM,
-        Ground.TURNED_SOLID: was_subsolid and now.type is NoduleType.SOLID,
+        Ground.TURNED_SOLID: may_condense and now.type is NoduleType.SOLID,
     }
     return {ground for ground, is_so in holds.items() if is_so}
 
