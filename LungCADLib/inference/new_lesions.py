@@ -1,5 +1,7 @@
 """Subtract the whole lungs, for new nodules that one scan by itself cannot tell from a vessel."""
 
+import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -76,10 +78,17 @@ def _denser_places(
     is_peak = gain_hu == ndimage.maximum_filter(gain_hu, PEAK_VOXELS)
     peaks = np.argwhere(is_peak & is_searched & (gain_hu >= LEAST_GAIN_HU))
     places = grid.to_lps(peaks[np.argsort(-gain_hu[*peaks.T])])
-    for low, high in (one.bounds_lps_mm for one in known):
-        is_apart = (places < low - KNOWN_MARGIN_MM) | (places > high + KNOWN_MARGIN_MM)
-        places = places[is_apart.any(axis=1)]
-    return [as_point(place) for place in places[:MAX_PLACES]]
+    apart = (one for one in places if not any(_is_near(outline, one) for outline in known))
+    return [as_point(place) for place in itertools.islice(apart, MAX_PLACES)]
+
+
+def _is_near(outline: Outline, place_lps_mm: Array) -> bool:
+    """To the lesion itself: the box around a mass holds much lung."""
+    low, high = outline.bounds_lps_mm
+    if math.dist(place_lps_mm, place_lps_mm.clip(low, high)) > KNOWN_MARGIN_MM:
+        return False
+    voxels_lps_mm = outline.grid.to_lps(np.argwhere(outline.values))
+    return bool(np.linalg.norm(voxels_lps_mm - place_lps_mm, axis=1).min() <= KNOWN_MARGIN_MM)
 
 
 def _warped(prior_hu: Volume, alignment: Alignment, grid: Grid) -> Array:

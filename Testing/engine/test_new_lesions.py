@@ -1,5 +1,6 @@
 """Subtracting the whole lungs, for nodules that the detector has not proposed."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,8 @@ from LungCADLib.findings.nodule import Origin, Review
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.imaging.alignment import Alignment
-from LungCADLib.imaging.geometry import Grid, Volume
+from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.imaging.outline import Outline
 from LungCADLib.inference.new_lesions import new_lesions
 from LungCADLib.storage.results import read_results
 from LungCADLib.training.lidc import Lidc
@@ -28,7 +30,15 @@ def subtracted(findings, models):
     """What is new in a copy of the real scan, against another that lies as it does."""
     grid = Grid.covering(*findings.lungs.bounds_lps_mm(), 50.0)
     in_place = Alignment.of(grid, np.zeros((*grid.shape, 3)), 1.0)
-    return lambda hu, prior_hu: new_lesions(hu, prior_hu, findings.lungs, in_place, (), models)
+    return lambda hu, prior_hu, known=(): new_lesions(
+        hu, prior_hu, findings.lungs, in_place, known, models
+    )
+
+
+def ball_at(center_lps_mm, radius_mm, scan_grid):
+    grid = Grid.centered(center_lps_mm, 2 * radius_mm + 3, AXIAL_AXES)
+    away_mm = np.linalg.norm(np.indices(grid.shape) - (radius_mm + 1), axis=0)
+    return Outline.from_field(Volume(radius_mm - away_mm, grid), scan_grid)
 
 
 def test_small_nodules_that_appear_on_vessels_are_outlined_without_them(
@@ -49,6 +59,17 @@ def test_small_nodules_that_appear_on_vessels_are_outlined_without_them(
         assert np.linalg.norm(np.subtract(places, nodule.center_lps_mm), axis=1).min() < 2.5
         assert nodule.whole.mean_diameter_mm == pytest.approx(donor.diameter_mm, abs=1.5)
     assert subtracted(scan.hu, later.hu) == ()
+
+    # A known mass hides the one that it holds, but not one that only the box around it holds.
+    masses = [
+        ball_at(places[0], 15, scan.hu.grid),
+        ball_at(np.add(places[1], 13), 15, scan.hu.grid),
+    ]
+    left = [one.center_lps_mm for one in subtracted(later.hu, scan.hu, masses)]
+    assert [any(math.dist(place, one) < 2.5 for one in left) for place in places[:2]] == [
+        False,
+        True,
+    ]
 
 
 def test_vessels_that_have_only_moved_are_not_new(scan, subtracted):
