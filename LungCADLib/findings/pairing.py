@@ -151,7 +151,11 @@ def _nearest(current: list[Nodule], earlier: list[Nodule], prior: Prior) -> list
     reach_mm = MAPPING_ERROR_MM + np.maximum.outer(*diameters) / 2
     # Size only settles a tie between neighbours: growth must not break a pair.
     costs = distances_mm + np.abs(np.log(np.divide.outer(*diameters)))
-    rows, columns = linear_sum_assignment(np.where(distances_mm <= reach_mm, costs, 1e6))
+    # A nodule left alone costs its own reach. Were it more, a mass would be paired with a neighbour
+    # in each scan, to make two pairs of one.
+    alone_costs = 2 * MAPPING_ERROR_MM + np.add.outer(*diameters) / 2
+    savings = np.where(distances_mm <= reach_mm, alone_costs - costs, 0)
+    rows, columns = linear_sum_assignment(savings, maximize=True)
     return [
         (current[row].id, earlier[column].id)
         for row, column in zip(rows, columns, strict=True)

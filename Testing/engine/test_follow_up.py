@@ -16,9 +16,12 @@ from LungCADLib.findings.clinical import Context
 from LungCADLib.findings.findings import Link, Prior
 from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.nodule import Origin, Review
-from LungCADLib.findings.pairing import FollowUp
+from LungCADLib.findings.pairing import FollowUp, pair
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
+from LungCADLib.imaging.alignment import Alignment
+from LungCADLib.imaging.geometry import Grid
+from LungCADLib.imaging.measurement import measure
 from LungCADLib.inference.counterparts import find_counterpart
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.growth_wording import vdt_text
@@ -26,7 +29,7 @@ from LungCADLib.reports.spreadsheet import nodules_csv
 from LungCADLib.scans.phantom import chest_phantom
 from support.files import assert_refused, lungcad, write_image
 from support.records import rewritten, with_nodules
-from support.simulation import free_places
+from support.simulation import ball_at, free_places
 
 
 @pytest.fixture(scope="module")
@@ -186,6 +189,33 @@ def test_a_nodule_beyond_the_priors_coverage_is_not_called_new(exams, timeline):
         )
     )
     assert cut.follow_up(new) is FollowUp.OUTSIDE
+
+
+@pytest.mark.parametrize(
+    ("now", "then", "partners"),
+    [
+        # A mass, with a new neighbour on one side and a resolved one on the other.
+        ([(0, 25), (-26, 3)], [(0, 25), (26, 3)], {1: 1}),
+        # Two neighbours, mapped so far off that one lands on the other.
+        ([(3.5, 3), (7, 3)], [(0, 3), (3.5, 3)], {1: 1, 2: 2}),
+        ([(0, 20)], [(15, 2)], {1: 1}),
+    ],
+)
+def test_neighbours_are_paired_each_with_itself(chest, chest_results, now, then, partners):
+    template, hu = LungCADLib.load(chest_results), chest.hu
+
+    def holding(balls):
+        outlines = (ball_at((x_mm, 0, 0), radius_mm, hu.grid) for x_mm, radius_mm in balls)
+        nodules = (
+            replace(template.nodule(1), id=number, whole=measure(outline, hu))
+            for number, outline in enumerate(outlines, 1)
+        )
+        return replace(template, all_nodules=tuple(nodules), unnumbered=())
+
+    grid = Grid.covering(*hu.grid.bounds_lps_mm(), 50.0)
+    in_place = Alignment.of(grid, np.zeros((*grid.shape, 3)), 1.0)
+    pairing = pair(holding(now), Prior(holding(then), in_place))
+    assert {key: one.id for key, one in pairing.partners.items()} == partners
 
 
 def test_the_reader_can_unlink_and_link(exams, timeline):

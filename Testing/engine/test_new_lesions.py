@@ -15,14 +15,13 @@ from LungCADLib.findings.nodule import Origin, Review
 from LungCADLib.findings.pairing import FollowUp
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.imaging.alignment import Alignment
-from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
-from LungCADLib.imaging.outline import Outline
+from LungCADLib.imaging.geometry import Grid, Volume
 from LungCADLib.inference.new_lesions import new_lesions
 from LungCADLib.storage.results import read_results
 from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.warping import smooth_noise
 from support.records import rewritten
-from support.simulation import copy_of, free_places, implant
+from support.simulation import ball_at, copy_of, free_places, implant
 
 
 @pytest.fixture(scope="module")
@@ -33,12 +32,6 @@ def subtracted(findings, models):
     return lambda hu, prior_hu, known=(): new_lesions(
         hu, prior_hu, findings.lungs, in_place, known, models
     )
-
-
-def ball_at(center_lps_mm, radius_mm, scan_grid):
-    grid = Grid.centered(center_lps_mm, 2 * radius_mm + 3, AXIAL_AXES)
-    away_mm = np.linalg.norm(np.indices(grid.shape) - (radius_mm + 1), axis=0)
-    return Outline.from_field(Volume(radius_mm - away_mm, grid), scan_grid)
 
 
 def test_small_nodules_that_appear_on_vessels_are_outlined_without_them(

@@ -9,6 +9,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.imaging.outline import Outline
 from LungCADLib.scans.image_files import to_image
 from LungCADLib.scans.scan import Scan, Source, to_stored_hu
 
@@ -168,3 +169,9 @@ def free_places(
         if len(taken) == len(avoid) + count:
             break
     return taken[len(avoid) :]
+
+
+def ball_at(center_lps_mm, radius_mm, scan_grid):
+    grid = Grid.centered(center_lps_mm, 2 * radius_mm + 3, AXIAL_AXES)
+    away_mm = np.linalg.norm(np.indices(grid.shape) - (radius_mm + 1), axis=0)
+    return Outline.from_field(Volume(radius_mm - away_mm, grid), scan_grid)
