@@ -102,11 +102,16 @@ def has_dense_part(outline: Outline, hu: Volume) -> bool:
     return bool(hu.placed_on(outline.grid)[outline.mask.values].max() >= SOLID_FROM_HU)
 
 
-def shell_hu(outline: Outline, hu: Volume, from_mm: float, to_mm: float) -> Array:
-    """The densities between two distances from an outline."""
+def shell(outline: Outline, from_mm: float, to_mm: float) -> Volume:
+    """The mask of what lies between two distances from an outline."""
     grid = outline.grid.padded(int(to_mm / outline.grid.spacing_mm.min()) + 1)
     distance_mm = ndimage.distance_transform_edt(~outline.mask.placed_on(grid), grid.spacing_mm)
-    return hu.resampled(grid).values[(distance_mm > from_mm) & (distance_mm <= to_mm)]
+    return Volume((distance_mm > from_mm) & (distance_mm <= to_mm), grid)
+
+
+def shell_hu(outline: Outline, hu: Volume, from_mm: float, to_mm: float) -> Array:
+    around = shell(outline, from_mm, to_mm)
+    return hu.resampled(around.grid).values[around.values]
 
 
 def smoothed_hu(outline: Outline, hu: Volume) -> Array:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -14,19 +15,22 @@ from LungCADLib.findings import statements
 from LungCADLib.findings.clinical import NoduleType, ReaderInput, Sign
 from LungCADLib.findings.from_findings import record_of
 from LungCADLib.findings.labels import risk_band
-from LungCADLib.findings.nodule import Review
+from LungCADLib.findings.nodule import Nodule, Review
 from LungCADLib.findings.timeline import Timeline
 from LungCADLib.guidelines.advice import advise
 from LungCADLib.imaging.anatomy import RIGHT, Lobe, Part
 from LungCADLib.imaging.axes import Axis
 from LungCADLib.imaging.geometry import AXIAL_AXES, Grid, Volume
+from LungCADLib.imaging.measurement import measure
 from LungCADLib.imaging.outline import FULL, Outline
+from LungCADLib.inference.detection.merging import belongs_to
 from LungCADLib.reports.content import Report
 from LungCADLib.reports.wording import scan_result
 from LungCADLib.training.lidc import Lidc
 from LungCADLib.training.validation import off_center
 from support.files import scan_from
 from support.records import with_nodules
+from support.simulation import ball_at
 
 AORTA_LPS_MM = np.array([12.0, 52.0, -250.0])  # its axis, in LIDC-IDRI-0003
 BENIGN = {Sign.CALCIFIED, Sign.FAT, Sign.JUXTAPLEURAL, Sign.SCAR, Sign.INFECTION}
@@ -125,6 +129,16 @@ def test_a_padded_crops_chest_wall_is_no_mass_and_swallows_no_nodule(shared, mod
         assert not any(one.is_mass for one in found.nodules)
         away_mm = [np.linalg.norm(one.center_lps_mm - cube.center_lps_mm) for one in found.nodules]
         assert min(away_mm) < cube.diameter_mm / 2
+
+
+@pytest.mark.parametrize(("away_mm", "is_part"), [(10, True), (22, True), (32, False)])
+def test_a_mass_takes_in_its_bumps_but_no_satellite_on_a_strand(chest, away_mm, is_part):
+    hu = chest.hu
+    small = ball_at((away_mm, 0, 0), 6, hu.grid)
+    strand = [ball_at((x_mm, 0, 0), 2.5, hu.grid) for x_mm in range(20, away_mm, 2)]
+    whole = reduce(Outline.union, [ball_at((0, 0, 0), 20, hu.grid), *strand, small])
+    nodule, mass = Nodule(measure(small, hu), 0.9), Nodule(measure(whole, hu), 0.99)
+    assert belongs_to(nodule, mass) is is_part
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ from LungCADLib.findings.nodule import MIN_NODULE_MM, Nodule
 from LungCADLib.findings.ranking import chance_of_being_real
 from LungCADLib.imaging.anatomy import Lungs
 from LungCADLib.imaging.geometry import Volume
-from LungCADLib.imaging.measurement import measure
+from LungCADLib.imaging.measurement import measure, shell
+from LungCADLib.imaging.outline import Outline
 from LungCADLib.inference.detection.boxes import Candidate
 from LungCADLib.inference.detection.masses import Mass
 from LungCADLib.inference.detection.outlines import outline_candidate, outline_mass
@@ -22,6 +23,10 @@ MIN_OUTLINED_SCORE = 0.1  # outlining and scoring take long, and no validation n
 MIN_SHARE_IN_MASS = 0.3  # of the nodule
 MAX_PART_SHARE = 0.2  # of the mass
 MAX_APART_MM = 20.0
+SATELLITE_SHELL_MM = (2.0, 4.0)
+MAX_SATELLITE_CONTACT = (
+    0.06  # of that shell. A lobule at the tip of a tumour can have just a tenth.
+)
 # Over these diameters the mass network's doubt of a nodule comes to count, up to this weight.
 DOUBT_RANGE_MM = (9.0, 20.0)
 DOUBT_WEIGHT = 0.5
@@ -107,7 +112,15 @@ def belongs_to(nodule: Nodule, mass: Nodule) -> bool:
     smaller = min(np.count_nonzero(one.mask.values) for one in (own, other))
     if own.shared_voxels(other) < MIN_SHARE_IN_MASS * smaller:
         return False
-    return not _is_small_beside(nodule, mass) or nodule.detection_score <= mass.detection_score
+    if not _is_small_beside(nodule, mass):
+        return True
+    return nodule.detection_score <= mass.detection_score and not _is_satellite(own, other)
+
+
+def _is_satellite(nodule: Outline, mass: Outline) -> bool:
+    """Whether the mass's outline only reaches it along a vessel or a strand."""
+    around = shell(nodule, *SATELLITE_SHELL_MM)
+    return bool(mass.mask.placed_on(around.grid)[around.values].mean() < MAX_SATELLITE_CONTACT)
 
 
 def _stands_apart(surer: Nodule, nodule: Nodule) -> bool:
